@@ -1,0 +1,5 @@
+"""Scores that say how far a result can be trusted."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,10 @@
+from ._alignment import alignment as alignment
+from ._denoising import denoised as denoised
+from ._denoising import interpolation as interpolation
+from ._denoising import tangents as tangents
+from ._generation import composition as composition
+from ._generation import sugar as sugar
+from ._training import training as training
+from ._trust import confidence as confidence
+from ._trust import held_out_markers as held_out_markers
+from ._trust import label_transfer as label_transfer
