@@ -1,0 +1,1 @@
+"""AnnData to arrays and back: choosing the matrix, checks, units, stored models."""

@@ -1,0 +1,1 @@
+"""Geometry that the methods share: reduction, neighbours, kernels, sketching, dimension."""

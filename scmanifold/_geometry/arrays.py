@@ -1,0 +1,42 @@
+"""Blocks of cells, dense or sparse."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+Block: TypeAlias = Any  # float32 cells by features: an ndarray or a CSR matrix
+
+
+def dense(block: Block) -> np.ndarray:
+    return block.toarray() if sp.issparse(block) else np.asarray(block)
+
+
+def row_sums(block: Block) -> np.ndarray:
+    return np.asarray(block.sum(axis=1)).ravel()
+
+
+def with_data(block: Block, data: np.ndarray) -> Block:
+    """A CSR matrix with the pattern of `block` and new values."""
+    return sp.csr_matrix((data, block.indices, block.indptr), shape=block.shape)
+
+
+def slices(n_rows: int, size: int) -> Iterator[slice]:
+    return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+
+
+def moments(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and variance of each column."""
+    if not sp.issparse(block):
+        return block.mean(0, dtype=np.float64), block.var(0, dtype=np.float64)
+    n_rows, n_columns = block.shape
+    data = block.data.astype(np.float64)
+    mean, square = (np.bincount(block.indices, x, n_columns) / n_rows for x in (data, data * data))
+    return mean, np.maximum(square - mean * mean, 0)
+
+
+def column_correlations(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Pearson r between matching columns; a constant column gives 0."""
+    x, y = x - x.mean(0, dtype=np.float64), y - y.mean(0, dtype=np.float64)
+    return (x * y).sum(0) / np.sqrt((x * x).sum(0) * (y * y).sum(0) + 1e-24)

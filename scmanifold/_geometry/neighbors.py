@@ -1,0 +1,70 @@
+"""Exact neighbour search. Every search is against a bounded reference, so time is linear in the queries."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from .arrays import slices
+
+GROUP = 8
+BLOCK_ENTRIES = {"cpu": 2**20, "other": 2**27}  # a CPU block stays in cache
+
+
+@dataclass(frozen=True)
+class Neighbors:
+    """Queries by neighbours, nearest first."""
+
+    indices: np.ndarray
+    distances: np.ndarray
+
+
+def nearest(
+    queries: np.ndarray, reference: np.ndarray, n_neighbors: int, *, device: torch.device | str = "cpu"
+) -> Neighbors:
+    """The nearest reference points of each query, at most as many as there are. A query finds itself."""
+    tensors = (
+        torch.tensor(x, dtype=torch.float32, device=device) for x in map(np.ascontiguousarray, (queries, reference))
+    )
+    indices, distances = nearest_tensors(next(tensors), next(tensors), n_neighbors)
+    return Neighbors(indices.cpu().numpy(), distances.cpu().numpy())
+
+
+def nearest_others(points: np.ndarray, n_neighbors: int, *, device: torch.device | str = "cpu") -> Neighbors:
+    """The nearest other points of each point."""
+    found = nearest(points, points, n_neighbors + 1, device=device)
+    other = found.indices != np.arange(len(points))[:, None]
+    other[other.all(1), -1] = False  # among many identical points, a point may not find itself
+    shape = len(points), found.indices.shape[1] - 1
+    return Neighbors(found.indices[other].reshape(shape), found.distances[other].reshape(shape))
+
+
+def nearest_tensors(
+    queries: torch.Tensor, reference: torch.Tensor, n_neighbors: int
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Indices and distances, on the tensors' device."""
+    n_neighbors = min(n_neighbors, len(reference))
+    centre = reference.mean(0)  # far from the origin, float32 loses the distances
+    padding = -len(reference) % GROUP
+    columns = torch.nn.functional.pad(reference - centre, (0, 0, 0, padding)).T.contiguous()
+    norms = columns.square().sum(0)
+    norms[len(reference) :] = torch.inf
+    indices = torch.empty((len(queries), n_neighbors), dtype=torch.int64, device=queries.device)
+    distances = queries.new_empty(indices.shape)
+    entries = BLOCK_ENTRIES.get(queries.device.type, BLOCK_ENTRIES["other"])
+    for rows in slices(len(queries), max(64, entries // len(norms))):
+        block = queries[rows] - centre
+        smallest, indices[rows] = _smallest(torch.addmm(norms, block, columns, alpha=-2), n_neighbors)
+        distances[rows] = smallest.add_(block.square().sum(1, keepdim=True))
+    return indices, distances.clamp_(min=0).sqrt_()
+
+
+def _smallest(scores: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """The k smallest of a row lie in the k groups with the smallest minima, and minima are cheaper than sorting."""
+    n_groups = scores.shape[1] // GROUP
+    if n_groups < 4 * k:
+        return scores.topk(k, largest=False)
+    groups = scores.view(-1, GROUP, n_groups).amin(1).topk(k, largest=False, sorted=False).indices
+    candidates = (groups[:, None] + n_groups * torch.arange(GROUP, device=scores.device)[:, None]).flatten(1)
+    values, chosen = scores.gather(1, candidates).topk(k, largest=False)
+    return values, candidates.gather(1, chosen)

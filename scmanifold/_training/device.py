@@ -1,0 +1,28 @@
+"""The device, and random numbers that leave torch's global state alone."""
+
+import numpy as np
+import torch
+
+
+def pick_device(device: str | torch.device | None) -> torch.device:
+    """The device asked for, or a CUDA GPU when there is one."""
+    if device is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (AssertionError, ImportError, NotImplementedError, RuntimeError, TypeError) as error:
+        raise ValueError(f"device={device!r} is not available to torch here. Use device='cpu'.") from error
+    return torch.device(device)
+
+
+def torch_generator(rng: np.random.Generator, device: torch.device) -> torch.Generator:
+    return torch.Generator(device).manual_seed(int(rng.integers(2**63)))
+
+
+def to_tensor(array: np.ndarray, device: torch.device | str) -> torch.Tensor:
+    """A float32 copy on `device`."""
+    return torch.tensor(np.ascontiguousarray(array), dtype=torch.float32, device=device)
+
+
+def to_array(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.detach().cpu().numpy().copy()
