@@ -34,10 +34,17 @@ class Reduction:
         return with_data(values, np.minimum(values.data, ceiling[values.indices])) @ loadings - self.mean @ loadings
 
 
-def fit_reduction(values: Block, n_components: int, rng: np.random.Generator, *, standardize: bool = True) -> Reduction:
+def fit_reduction(
+    values: Block,
+    n_components: int,
+    rng: np.random.Generator,
+    *,
+    standardize: bool = True,
+    features: np.ndarray | None = None,
+) -> Reduction:
     """Fit on a sketch. Without `standardize`, distances keep the units of `values` and nothing is clipped."""
     mean, variance = moments(values)
-    features = np.sort(most_variable(mean, variance, MAX_FEATURES))
+    features = np.sort(most_variable(mean, variance, MAX_FEATURES) if features is None else features)
     spread = standard_deviation(mean, variance)[features] if standardize else np.ones(len(features), np.float32)
     mean, clip = mean[features].astype(np.float32), CLIP if standardize else np.inf
     scaled = dense(values[:, features]) - mean
