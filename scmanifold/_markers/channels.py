@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from .features import is_anonymous, is_genes, name_list
-from .labels import DETECTOR, GAUSSIAN, is_technical
+from .labels import ALSO_GENES, DETECTOR, GAUSSIAN, is_technical
 from .parse import read_marker, stem_of
 
 _ENOUGH_NAMED = 3
@@ -27,9 +27,11 @@ def technical_mask(names: list[str]) -> np.ndarray:
     bare = np.array([bool(DETECTOR.search(name)) and not stem_of(name) for name in names], dtype=bool)
     markers = [marker.name for marker in map(read_marker, names) if marker]
     n_stained = sum(not marker.startswith(("FSC", "SSC")) for marker in markers)
-    # "Width" is an ordinary column anywhere but in cytometry.
-    if markers or bare.any():
-        technical |= [bool(GAUSSIAN.fullmatch(name)) for name in names]
+    also_genes = np.array([bool(ALSO_GENES.fullmatch(name)) for name in names], dtype=bool)
+    if markers or bare.any() or (technical & ~also_genes).sum() > 1:
+        technical |= np.array([bool(GAUSSIAN.fullmatch(name)) for name in names])
+    else:
+        technical &= ~also_genes
     # A detector without a marker is empty only in a file whose other detectors were given names.
     if n_stained >= min(_ENOUGH_NAMED, bare.sum()):
         technical |= bare

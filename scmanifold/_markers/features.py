@@ -1,12 +1,13 @@
 """Which names describe the features of an object, and whether they are genes."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from .labels import is_technical
+from .labels import ALSO_GENES, is_technical
 from .parse import read_marker, stem_of
 from .table import known_genes
 
@@ -19,6 +20,9 @@ _SYMBOL_COLUMN = re.compile(r"symbol|^(?:external.?)?(?:gene|feature)s?(?:.?(?:s
 _MARKER_COLUMN = re.compile(r"(?:marker|antigen|antibody|target)s?(?:.?names?)?|\$?PnS|desc(?:ription)?", re.I)
 _SAMPLE_SIZE = 64
 _LARGEST_PANEL = 400
+_GENES_PER_ANTIBODY = 8  # a few real genes are spelled like markers
+_NUMBERING = "0123456789_-. "
+_MEANINGFUL_PREFIX = re.compile(r".*(?:CD|ENS[A-Z]{0,4}G)|CX?CR|IL", re.IGNORECASE)
 
 
 def feature_names(var: pd.DataFrame) -> np.ndarray:
@@ -31,8 +35,7 @@ def name_list(var: pd.DataFrame) -> list[str]:
     index = index_list(var)
     if var.columns.empty:
         return index
-    sample = _sample(index)
-    are_ids = is_ensembl(index) or all(map(str.isdigit, sample))
+    are_ids = is_ensembl(index) or is_anonymous(index)
     for column in var.columns:
         symbols = are_ids and _SYMBOL_COLUMN.search(str(column))
         if not (symbols or _MARKER_COLUMN.fullmatch(str(column))):
@@ -57,35 +60,49 @@ def is_ensembl(names: Sequence[str]) -> bool:
 
 def is_anonymous(names: Sequence[str] | np.ndarray) -> bool:
     """Whether the names only number the features, as in 0, 1, 2 or gene_1, gene_2."""
-    stems = {re.sub(r"\d+", "#", name).upper() for name in _sample(names)}
-    return len(stems) == 1 and bool(re.fullmatch(r"(?!CD#|ENS)[A-Z_ .-]*#(?:[_.-]#)*", stems.pop()))
+    return _filler(names) is not None and len({str(name).rstrip(_NUMBERING) for name in names}) == 1
 
 
 def is_genes(names: Sequence[str] | np.ndarray) -> bool:
-    """Whether the names are those of genes, rather than of an antibody panel or of anonymous features.
-
-    Names such as CD4 fit both, so the others decide: MS4A1 is a gene, while CD20 and CD4_PE are antibodies.
-    """
-    if is_anonymous(names):
-        return False
+    """Whether the names are those of genes, rather than of an antibody panel or of anonymous features."""
+    many = len(names) > _LARGEST_PANEL
+    filler = _filler(names)
+    if filler is not None:
+        named = [name for name in map(str, names) if name.rstrip(_NUMBERING) != filler]
+        return bool(named) and _vote_for_genes(_sample(named), head_start=many or filler.lower() == "gene")
     sample = gene_symbols(_sample(names))
     if is_ensembl(sample):
         return True
-    if len(names) > _LARGEST_PANEL:
-        stems = {name.rstrip("0123456789") for name in sample if _SYMBOL.fullmatch(name)}
-        return 4 * len(stems) > len(sample)
-    genes = antibodies = known = 0
-    for name in sample:
-        marker, key = read_marker(name), name.upper().replace(".", "-")
-        if _SYMBOL.fullmatch(name) and key in known_genes():
+    if many:
+        return 4 * len({name.rstrip(_NUMBERING) for name in sample if _SYMBOL.fullmatch(name)}) > len(sample)
+    return _vote_for_genes(sample, head_start=False)
+
+
+def _filler(names: Sequence[str] | np.ndarray) -> str | None:
+    """The prefix that most names share, if they differ only in a number."""
+    sample = _sample(names)
+    stems = Counter(name.rstrip(_NUMBERING) for name in sample if name[-1:].isdigit())
+    for stem, count in stems.most_common(1):
+        if 2 * count > len(sample) and not _MEANINGFUL_PREFIX.fullmatch(stem):
+            return stem
+    return None
+
+
+def _vote_for_genes(names: list[str], *, head_start: bool) -> bool:
+    """Names such as CD4 fit both sides, so the others decide: MS4A1 is a gene, CD20 and CD4_PE are antibodies."""
+    genes, antibodies, known = int(head_start), 0, 0
+    for name in names:
+        marker = read_marker(name)
+        if _SYMBOL.fullmatch(name) and name.upper().replace(".", "-") in known_genes():
             known += 1
             genes += marker is None or stem_of(marker.name) != stem_of(name)
-        elif (marker and not marker.signalling) or not stem_of(name) or (is_technical(name) and key != "DNA2"):
+        elif marker:
+            antibodies += not marker.signalling
+        elif (is_technical(name) or not stem_of(name)) and not ALSO_GENES.fullmatch(name):
             antibodies += 1
         else:
-            genes += bool(_SYMBOL.fullmatch(name)) and marker is None
-    varied = len({name.rstrip("0123456789") for name in sample}) > _SAMPLE_SIZE // 2
-    return genes > 8 * antibodies and (known > 0 or varied)
+            genes += bool(_SYMBOL.fullmatch(name))
+    return genes > _GENES_PER_ANTIBODY * antibodies and (known > 0 or genes > _SAMPLE_SIZE // 2)
 
 
 def gene_symbols(names: list[str]) -> list[str]:

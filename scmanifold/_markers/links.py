@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -9,11 +10,11 @@ from .features import is_ensembl
 from .lookup import Features, Positions, positions_by_key, target_of
 from .parse import marker_of, read_marker
 
-Names = str | Iterable[str]
-Shared = Names | Mapping[str, Names] | pd.DataFrame | None
+Names: TypeAlias = str | Iterable[str]
+Shared: TypeAlias = Names | Mapping[str, Names] | pd.DataFrame | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Link:
     """Columns of A and of B that rise together, or with a `sign` of -1 move oppositely."""
 
@@ -97,15 +98,15 @@ def _named_link(a: Features, b: Features, name: str) -> Link:
     # A var_name such as Er170Di or an Ensembl id means something to the other side only as a marker or symbol.
     meaning = next((side.names[side.by_index[name][0]] for side in (a, b) if name in side.by_index), name)
     in_a, in_b = (_named(side, name) or _named(side, meaning) for side in (a, b))
-    link = Link(name, in_a, in_b)
-    if a.are_genes != b.are_genes:
-        panel, own, rna = (b, in_b, a) if a.are_genes else (a, in_a, b)
-        if own:
-            genes = _to_genes(panel, own, rna).b
-            link = Link(name, genes, own) if a.are_genes else Link(name, own, genes)
-    if not (link.a and link.b):
-        raise _unresolved(a, b, name, in_a=bool(link.a), in_b=bool(link.b))
-    return link
+    # The antibody decides on the genes: a gene that is merely spelled like it is not taken.
+    if in_a and b.are_genes and not a.are_genes:
+        in_b = _to_genes(a, in_a, b).b
+    if in_b and a.are_genes and not b.are_genes:
+        in_a = _to_genes(b, in_b, a).b
+    if not (in_a and in_b):
+        raise _unresolved(a, b, name, in_a=bool(in_a), in_b=bool(in_b))
+    panel, own = (b, in_b) if a.are_genes else (a, in_a)
+    return Link(meaning if panel.are_genes else _link_name(panel, own), in_a, in_b)
 
 
 def _named(side: Features, name: str) -> Positions:

@@ -14,7 +14,14 @@ from .parse import marker_of, read_marker, stem_of
 Positions = tuple[int, ...]
 
 # Antibodies that panels use interchangeably.
-_SAME_TARGET = {"CD3e": "CD3", "CD8a": "CD8", "CD235ab": "CD235a", "CD90.2": "CD90", "MHC-II": "HLA-DR"}
+_SAME_TARGET = {
+    "CD3e": "CD3",
+    "CD8a": "CD8",
+    "CD16a": "CD16",
+    "CD235ab": "CD235a",
+    "CD90.2": "CD90",
+    "MHC-II": "HLA-DR",
+}
 # Shorter names that the table lacks, such as TF or CAT, too often spell an unrelated gene.
 _SHORTEST_SYMBOL = 4
 
@@ -23,10 +30,11 @@ def positions_by_key(keys: list[str]) -> dict[str, Positions]:
     """The positions of each distinct key, in order of first appearance."""
     positions: dict[str, Positions] = dict(zip(keys, zip(range(len(keys))), strict=True))
     if len(positions) < len(keys):
-        repeated: dict[str, list[int]] = {}
-        for position in np.flatnonzero(pd.Index(keys, dtype=object).duplicated(keep=False)).tolist():
-            repeated.setdefault(keys[position], []).append(position)
-        positions.update({key: tuple(found) for key, found in repeated.items()})
+        earlier: dict[str, list[int]] = {}
+        for position, key in enumerate(keys):
+            if positions[key][0] != position:
+                earlier.setdefault(key, []).append(position)
+        positions.update({key: (*found, *positions[key]) for key, found in earlier.items()})
     return positions
 
 

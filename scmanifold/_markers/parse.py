@@ -8,9 +8,12 @@ from .table import Marker, key_of, markers_by_key, words_of
 
 _LONGEST_NAME = 7  # words
 _CD = re.compile(r"CD\d+[A-Z]{0,2}\d?")
-_CD_SHORTHAND = re.compile(r"CD\d+[a-z]?(?:\s*[/+&,]\s*\d+[a-z]?(?![^\W_]))+", re.IGNORECASE)  # CD3/19/56
+# CD3/19/56 and CD16_56, but not the mass in CD45_89 or CD3_170, nor the clone in CD45_30-F11.
+_CD_SHORTHAND = re.compile(
+    r"CD\d+[a-z]?(?:(?:\s*[/+&,]\s*\d+[a-z]?(?![^\W_]))+|(?:[-_.][1-7]\d)+(?=\s|$))", re.IGNORECASE
+)
 _PHOSPHO_WORD = re.compile(r"PHOSPHO\w*|P[STY]\d{2,4}|P?(?:SER|THR|TYR)\d+")
-_OTHER_FORM = {"CLEAVED", "ACTIVE", "ACTIVATED", "TETRAMER", "DEXTRAMER", "CAR", "NON", "NOT"}
+_OTHER_FORM = {"CLEAVED", "ACTIVE", "ACTIVATED", "TETRAMER", "TET", "PBS57", "DEXTRAMER", "CAR", "NON", "NOT"}
 _OTHER_PROTEIN = re.compile(r"L\d?|R[A-GO]?\d?|BP")  # its ligand, receptor, isoform or binding protein
 
 
@@ -30,9 +33,9 @@ def read_marker(name: str) -> Marker | None:
     marker = _search(unmodified)
     if marker is None and (target := _search(_without_p(unmodified))):
         written_as_phospho = unmodified[0] == "P" or re.search(r"(?<![^\W_])p[A-Z]", name)
-        return Marker(f"p{target.name}") if target.signalling or written_as_phospho else None
+        return Marker(f"p{target.name}", signalling=True) if target.signalling or written_as_phospho else None
     if marker and (marker.made_from or marker.signalling) and len(unmodified) < len(words):
-        return Marker(f"p{marker.name}")
+        return Marker(f"p{marker.name}", signalling=True)
     return marker
 
 
@@ -43,8 +46,7 @@ def stem_of(name: str) -> str:
 
 
 def _bare_words(name: str) -> list[str]:
-    spelled = _CD_SHORTHAND.sub(lambda found: re.sub(r"[/+&,]\s*", "/CD", found[0]), name)
-    return words_of(without_labels(spelled))
+    return words_of(_CD_SHORTHAND.sub(lambda found: re.sub(r"[-_./+&,]\s*", "/CD", found[0]), without_labels(name)))
 
 
 def _without_p(words: list[str]) -> list[str]:
@@ -72,7 +74,8 @@ def _search(words: list[str]) -> Marker | None:
 
 def _matches(words: list[str]) -> list[tuple[int, int, Marker]]:
     """Runs of whole words that name a marker, longest first, from left to right."""
-    table, found, start = markers_by_key(), [], 0
+    found: list[tuple[int, int, Marker]] = []
+    table, start = markers_by_key(), 0
     while start < len(words):
         for stop in range(min(len(words), start + _LONGEST_NAME), start, -1):
             key = key_of(words[start:stop])

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 _GREEK = str.maketrans(
     {
-        unicodedata.lookup(f"GREEK SMALL LETTER {letter}"): letter[0].lower()
+        unicodedata.lookup(f"GREEK SMALL LETTER {letter}"): letter[0]
         for letter in ("ALPHA", "BETA", "GAMMA", "DELTA", "EPSILON", "ZETA", "KAPPA", "LAMDA")
     }
 )
@@ -30,7 +30,7 @@ class Marker:
 
 def words_of(text: str) -> list[str]:
     """Upper-case words, with Greek letters, 'ligand' and 'receptor' cut to their initials."""
-    plain = unicodedata.normalize("NFKC", text).translate(_GREEK).upper()
+    plain = unicodedata.normalize("NFKC", text).lower().translate(_GREEK).upper()
     return _WORD.findall(_SPELLED_OUT.sub(lambda word: word[0][0], plain))
 
 
