@@ -1,0 +1,73 @@
+"""The settings that tell the published algorithm from ours."""
+
+import math
+import numbers
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .._geometry.kernels import BANDWIDTH_RULES
+
+
+@dataclass(frozen=True)
+class Recipe:
+    bandwidth: str | float  # of the degree
+    smooth: bool  # measure the degree on denoised coordinates
+    bound: str  # "lower" raises the target density until the total is reached; "midpoint" is scaled to the total
+    screen: bool  # never multiply outliers and doublets
+    n_neighbors: int  # points behind each local covariance, its centre included
+    noise: float  # in local standard deviations
+    n_anchors: int  # real points in each row of the sparse diffusion kernel
+    diffusion_bandwidth: str | float
+    anchored: bool  # the walk may also end at a real point, so that even a lone new point is pulled back
+    n_steps: int
+    pull: float  # how far a point moves to where diffusion takes it, from 0 to 1
+    rescale: str  # "quantiles", "percentile" or "none"
+    decay: float = 2.0
+
+
+RECIPES = {
+    "default": Recipe(
+        bandwidth="population",
+        smooth=True,
+        bound="lower",
+        screen=True,
+        n_neighbors=15,
+        noise=1.2,
+        n_anchors=15,
+        diffusion_bandwidth="knn",
+        anchored=True,
+        n_steps=1,
+        pull=0.45,
+        rescale="quantiles",
+    ),
+    "paper": Recipe(
+        bandwidth="std",
+        smooth=False,
+        bound="midpoint",
+        screen=False,
+        n_neighbors=5,
+        noise=1.0,
+        n_anchors=100,
+        diffusion_bandwidth="knn",
+        anchored=False,
+        n_steps=1,
+        pull=1.0,
+        rescale="percentile",
+    ),
+}
+RESCALINGS = ("quantiles", "percentile", "none")
+
+
+def choose_recipe(name: str, **overrides: Any) -> Recipe:
+    """The named recipe, with each override that is not None."""
+    if name not in list(RECIPES):
+        raise ValueError(f"recipe={name!r} is not one of {list(RECIPES)}.")
+    given = {option: value for option, value in overrides.items() if value is not None}
+    for option, rules in {"bandwidth": BANDWIDTH_RULES, "diffusion_bandwidth": BANDWIDTH_RULES, "decay": ()}.items():
+        value = given.get(option, 1)
+        if not (value in rules or (isinstance(value, numbers.Real) and 0 < float(value) < math.inf)):
+            raise ValueError(f"{option}={value!r} must be a positive number{f' or one of {rules}' * bool(rules)}.")
+    if given.get("rescale", "none") not in RESCALINGS:
+        raise ValueError(f"rescale={given['rescale']!r} is not one of {RESCALINGS}.")
+    recipe = replace(RECIPES[name], **given)
+    return replace(recipe, n_anchors=max(recipe.n_anchors, recipe.n_neighbors))
