@@ -82,21 +82,29 @@ class Columns:
         return block
 
 
-def map_rows(matrix: Any, function: Callable[[Block], np.ndarray], width: int, *, lazy: bool = False) -> Any:
-    """Apply `function` to blocks of rows, giving float32 of `width` columns. With `lazy`, Dask input stays lazy."""
+def map_rows(
+    matrix: Any, function: Callable[..., np.ndarray], width: int, *beside: np.ndarray, lazy: bool = False
+) -> Any:
+    """Apply `function` to blocks of rows, giving float32 of `width` columns. With `lazy`, Dask input stays lazy.
+
+    The same rows of each two-dimensional array in `beside` are passed as further arguments.
+    """
     if not is_dask(matrix):
-        return _map_in_memory(matrix, function, width)
+        return _map_in_memory(matrix, *beside, function=function, width=width)
+    from dask.array import from_array
+
     whole_rows = matrix.rechunk({1: -1})
     result = whole_rows.map_blocks(
         partial(_map_in_memory, function=function, width=width),
+        *(from_array(array, chunks=(whole_rows.chunks[0], -1)) for array in beside),
         chunks=(whole_rows.chunks[0], (width,)),
         meta=np.empty((0, 0), np.float32),
     )
     return result if lazy else result.compute()
 
 
-def _map_in_memory(matrix: Any, function: Callable[[Block], np.ndarray], width: int) -> np.ndarray:
+def _map_in_memory(matrix: Any, *beside: np.ndarray, function: Callable[..., np.ndarray], width: int) -> np.ndarray:
     result = np.empty((matrix.shape[0], width), np.float32)
     for rows in progress(list(slices(len(result), block_rows(max(matrix.shape[1], width)))), "Blocks of cells"):
-        result[rows] = function(matrix[rows])
+        result[rows] = function(matrix[rows], *(array[rows] for array in beside))
     return result

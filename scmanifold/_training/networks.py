@@ -43,10 +43,12 @@ class Networks:
     def parameters(self) -> list[torch.Tensor]:
         return [*self.matrices, *self.biases]
 
-    def __call__(self, x: torch.Tensor) -> torch.Tensor:
-        for matrix, bias in zip(self.matrices[:-1], self.biases[:-1], strict=True):
+    def __call__(self, x: torch.Tensor, which: slice | None = None) -> torch.Tensor:
+        """Run all the networks, or those in `which`."""
+        matrices, biases = (xs if which is None else [x[which] for x in xs] for xs in (self.matrices, self.biases))
+        for matrix, bias in zip(matrices[:-1], biases[:-1], strict=True):
             x = torch.nn.functional.leaky_relu_(torch.baddbmm(bias, x, matrix), LEAK)
-        return torch.baddbmm(self.biases[-1], x, self.matrices[-1])
+        return torch.baddbmm(biases[-1], x, matrices[-1])
 
     def weights(self) -> Weights:
         return Weights([to_array(x) for x in self.matrices], [to_array(x) for x in self.biases])
