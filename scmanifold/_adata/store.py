@@ -1,6 +1,6 @@
 """Models as plain arrays in `uns`.
 
-A model is a dataclass whose fields are arrays, numbers, text, None, other such dataclasses, or lists and dicts of these.
+A model is a dataclass of arrays, numbers, text, None, other such dataclasses, and lists and dicts of these.
 """
 
 import dataclasses
@@ -65,7 +65,7 @@ def _to_plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _to_plain(item) for key, item in value.items() if item is not None}
     if isinstance(value, np.ndarray):
-        return value.astype(str).astype(object) if value.dtype.kind in "OUT" else value.copy()
+        return value.astype(object).astype(str).astype(object) if value.dtype.kind in "OUT" else value.copy()
     return value.item() if isinstance(value, np.generic) else value
 
 
