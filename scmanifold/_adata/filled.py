@@ -15,10 +15,12 @@ from .._sugar.plan import Generation
 from .cells import Cells, read_cells
 from .events import suspect_events
 from .filled_annotations import extend_obs, extend_obsm
-from .filled_counts import find_molecules, splice_matrices
+from .filled_counts import splice_matrices
+from .filled_doublets import simulate_doublets
 from .filled_matrices import Matrix, read_matrices
+from .filled_molecules import Molecules, find_molecules
 from .filled_panel import mix_matrices
-from .filled_space import Space, fit_space, simulate_doublets
+from .filled_space import Space, fit_space
 from .scales import MAX_PANEL
 
 logger = logging.getLogger("scmanifold")
@@ -31,13 +33,18 @@ class Source:
     matrices: list[Matrix]
     main: Matrix | None
     cells: Cells | None  # of `main`
+    molecules: Molecules | None  # of `main`
     geometry: Cells
     space: Space
 
     def evidence(self, adata: AnnData, rng: np.random.Generator) -> Evidence:
         real = self.geometry.real
         flagged = np.zeros(len(real), bool) if self.cells is None else suspect_events(adata, self.cells)[real]
-        return Evidence(self.space.residuals, simulate_doublets(self.geometry, self.space, rng), flagged)
+        molecules = self.molecules if self.geometry is self.cells else None
+        doublets, depths = simulate_doublets(self.geometry, molecules, self.space, rng)
+        amounts = self.geometry.units.nonnegative and self.space.misfits is not None
+        contrasts = self.space.contrasts() if amounts else None
+        return Evidence(self.space.residuals, self.space.misfits, contrasts, flagged, doublets, depths)
 
 
 def load_source(
@@ -52,12 +59,13 @@ def load_source(
     matrices = read_matrices(adata, n_new)
     in_var = [matrix for matrix in matrices if matrix.slot[0] != "raw"]
     main = next((matrix for matrix in in_var if matrix.slot[1] == layer), in_var[0] if in_var else None)
-    cells = None
+    cells = molecules = None
     if main is not None:
         cells = geometry if use_rep is None else read_cells(adata, layer=main.slot[1], scale=scale)
         cells = replace(cells, matrix=main.values)
+        molecules = find_molecules(main.values, cells.units.scale)
     geometry = cells if use_rep is None and cells is not None else geometry
-    return Source(matrices, main, cells, geometry, fit_space(geometry, rng))
+    return Source(matrices, main, cells, molecules, geometry, fit_space(geometry, rng))
 
 
 def describe_real_cells(adata: AnnData, real: np.ndarray, generation: Generation, key: str) -> dict[str, np.ndarray]:
@@ -117,20 +125,11 @@ def _new_values(source: Source, generation: Generation, rng: np.random.Generator
     matrices, cells = source.matrices, source.cells
     if cells is None or source.main is None:
         return [[matrix.values[source.geometry.real[generation.parents]]] for matrix in matrices]
-    counts = cells.units.scale == "counts"
-    if counts or any(matrix.shape[1] > MAX_PANEL for matrix in matrices) or _normalised(source.main, cells):
+    if source.molecules or cells.units.scale == "counts" or any(matrix.shape[1] > MAX_PANEL for matrix in matrices):
         own_space = source.space if cells is source.geometry else fit_space(cells, rng)
-        molecules = [
-            find_molecules(matrix.values) if matrix is not source.main or counts or _normalised(matrix, cells) else None
-            for matrix in matrices
-        ]
+        molecules = [source.molecules if each is source.main else find_molecules(each.values) for each in matrices]
         return splice_matrices(matrices, molecules, cells, own_space, generation, rng)
     return mix_matrices(matrices, source.main, cells, generation, rng)
-
-
-def _normalised(matrix: Matrix, cells: Cells) -> bool:
-    found = find_molecules(matrix.values[:200]) if cells.units.nonnegative and matrix.shape[1] >= 10 else None
-    return found is not None and found.steps is not None
 
 
 def _copies(entries: Mapping[str, Any]) -> dict[str, Any]:

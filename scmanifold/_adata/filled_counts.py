@@ -1,7 +1,5 @@
 """New cells' values in matrices of counts, and of whatever was computed from them."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import scipy.sparse as sp
 
@@ -11,44 +9,10 @@ from .._sugar.splice import Splicer, choose_donors, donor_shares
 from .._training.loop import progress
 from .cells import Cells
 from .filled_matrices import Matrix
+from .filled_molecules import Molecules
+from .filled_scaled import find_scalings
 from .filled_space import Space
 from .matrix import block_rows
-
-
-@dataclass(frozen=True)
-class Molecules:
-    """How a matrix follows from whole counts: each is multiplied by its cell's step, and perhaps logged."""
-
-    steps: np.ndarray | None  # None for the counts themselves
-    logged: bool
-    depths: np.ndarray
-
-    def counts(self, data: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        data = data.astype(np.float32, copy=False)
-        return data if self.steps is None else np.rint((np.expm1(data) if self.logged else data) / self.steps[cells])
-
-
-def find_molecules(values: Block) -> Molecules | None:
-    sample = sp.csr_matrix(values[:: max(1, values.shape[0] // 100)], dtype=np.float32)
-    if not sample.nnz or not (sample.data.min() >= 0 and 1 != sample.data.max() < np.inf):
-        return None
-    if np.all(sample.data % 1 == 0):
-        return Molecules(None, False, row_sums(values).astype(np.float32))
-    for logged in (True, False)[bool(sample.data.max() > 30) :]:
-
-        def steps(block):
-            block = sp.csr_matrix(block, dtype=np.float32)
-            data = np.expm1(block.data) if logged else block.data
-            out = np.ones(block.shape[0], np.float32)
-            full = np.diff(block.indptr) > 0
-            out[full] = np.minimum.reduceat(data, block.indptr[:-1][full])
-            return out, with_data(block, data / np.repeat(out, np.diff(block.indptr)))
-
-        c = steps(sample)[1].data
-        if np.mean(np.abs(c - np.rint(c)) < 0.01) > 0.95:
-            s, c = steps(values)
-            return Molecules(s, logged, row_sums(c))
-    return None
 
 
 def splice_matrices(
@@ -60,9 +24,9 @@ def splice_matrices(
     rng: np.random.Generator,
 ) -> list[list[Block]]:
     """Take each feature from the same donor in every matrix, bring counts to one depth, and normalise them anew."""
-    counted = [index for index, found in enumerate(molecules) if found is not None]
-    lead = max(counted, key=lambda index: molecules[index].depths.sum(), default=0)  # the one with all the molecules
-    depths = np.maximum(found.depths, 1) if (found := molecules[lead]) else np.ones(cells.n_cells, np.float32)
+    depths_in = [np.zeros(1) if found is None else found.depths for found in molecules]
+    lead = int(np.argmax([depths.sum() for depths in depths_in]))  # the matrix with all the molecules
+    depths = depths_in[lead] if any(molecules) else np.ones(cells.n_cells, np.float32)
     donors = choose_donors(cells.real.astype(np.int32)[generation.neighbors()], depths, rng)
     targets = generation(space.points)
     width = 1 + max(matrix.features.max() for matrix in matrices)
@@ -72,6 +36,7 @@ def splice_matrices(
     seen = sp.vstack(blocks, "csr") if sp.issparse(blocks[0]) else np.vstack(blocks)
     del blocks
 
+    scalings = find_scalings(matrices, molecules, cells.real)
     results: list[list[Block]] = [[] for _ in matrices]
     for rows in progress(list(slices(len(donors), max(1, block_rows(width) // 8))), "New cells"):
         givers = donors[rows]
@@ -86,10 +51,10 @@ def splice_matrices(
                 block = _at_one_depth(sp.csr_matrix(block), found, givers, own, ratios)
                 if index == lead:
                     shrink = depths[givers[:, 0]] / np.maximum(row_sums(block), 1)
-                if found.steps is not None:
-                    block.data *= np.repeat(found.steps[givers[:, 0]] * shrink, np.diff(block.indptr))
-                    block.data = np.log1p(block.data) if found.logged else block.data
+                block = found.restore(block, found.steps[givers[:, 0]] * shrink)
             results[index].append(block)
+        for scaling in scalings:
+            scaling.apply(results[scaling.source][-1], results[scaling.target][-1])
     return results
 
 
@@ -116,7 +81,8 @@ def _at_one_depth(
     """Counts scaled from their donor's depth to the new cell's. A detected gene stays so, as in the other matrices."""
     rows = np.repeat(np.arange(block.shape[0]), np.diff(block.indptr))
     slots = choice[rows, block.indices]
-    counts = np.maximum(np.rint(molecules.counts(block.data, donors[rows, slots]) * ratios[rows, slots]), 1)
+    counts = np.rint(molecules.counts(block.data.astype(np.float32), donors[rows, slots]))
+    counts = np.maximum(np.rint(counts * ratios[rows, slots]), 1)
     if block.dtype.kind in "iu":
         np.minimum(counts, np.iinfo(block.dtype).max, out=counts)
     return with_data(block, counts)

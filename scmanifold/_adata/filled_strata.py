@@ -11,6 +11,8 @@ from .._sugar.graph import split
 from .._sugar.level import fill_up, whole_numbers
 from .._sugar.plan import Stratum
 from .annotations import read_batches, read_groups, some
+from .filled_matrices import BYTES_PER_CELL
+from .memory import require_memory
 
 MIN_CELLS = 3
 MOSTLY_GENERATED = 0.95
@@ -27,6 +29,7 @@ def read_strata(
     rng: np.random.Generator,
 ) -> list[Stratum]:
     """Strata over positions in `real`. A group's new cells are shared among its batches by their sizes."""
+    require_memory(float(n_cells or 0) * BYTES_PER_CELL, f"Adding {n_cells} cells", "Lower `n_cells`.")
     batches = read_batches(adata, batch_key).codes[real]
     if groupby is None:
         if groups is not None:
@@ -43,6 +46,7 @@ def read_strata(
         else:
             totals = whole_numbers(fill_up(sizes, np.ones(len(sizes)), n_cells), n_cells, rng)
 
+    aim = "populations" if groupby is None else "group" if groups is None else "along"
     strata, small = [], []
     for name, rows, total in zip(names, members, totals, strict=True):
         usable = [rows[part] for part in split(batches[rows]).values() if len(part) >= MIN_CELLS]
@@ -50,7 +54,7 @@ def read_strata(
             small.append(name)
         elif total:
             shares = whole_numbers(np.array([len(part) for part in usable]), total, rng)
-            strata += [Stratum(part, n, groupby is not None) for part, n in zip(usable, shares, strict=True) if n]
+            strata += [Stratum(part, n, aim) for part, n in zip(usable, shares, strict=True) if n]
     if small:
         raise ValueError(_too_small(small, groupby, batch_key))
     if groupby is not None:

@@ -9,8 +9,8 @@ from .sketch import Sketch
 
 THRESHOLD = 1e-3  # smaller affinities count as 0
 KNN_RANK = 5
-POPULATION_SHARE = 0.025
-MIN_POPULATION = 8
+POPULATION_SHARE = 0.04
+MIN_POPULATION = 16
 N_PROBES = 200
 BANDWIDTH_RULES = ("population", "std", "knn", "median", "minmax")
 
@@ -22,11 +22,15 @@ def affinity(distances: np.ndarray, bandwidth: np.ndarray | float, decay: float)
 
 
 def choose_bandwidth(
-    rule: str | float, points: np.ndarray, sample: Sketch, device: torch.device | str = "cpu"
+    rule: str | float,
+    points: np.ndarray,
+    sample: Sketch,
+    device: torch.device | str = "cpu",
+    share: float = POPULATION_SHARE,
 ) -> np.ndarray:
     """A positive bandwidth for each point. Rules over all pairs of points are taken on `sample`.
 
-    `population` reaches 2.5% of the points from a typical one. The others are those of Lindenbaum et al. (2018).
+    `population` reaches `share` of the points from a typical one. The others are those of Lindenbaum et al. (2018).
     """
     reference = points[sample.rows]
     width: np.ndarray | float
@@ -37,13 +41,13 @@ def choose_bandwidth(
     elif rule == "minmax":
         width = 2 * nearest(reference, reference, 2, device=device).distances.max() ** 2
     elif rule == "population":
-        width = _population_bandwidth(points, sample)
+        width = _population_bandwidth(points, sample, share)
     else:
-        distances, share = _distances(reference, reference), sample.weights / sample.weights.sum()
+        distances, weights = _distances(reference, reference), sample.weights / sample.weights.sum()
         if rule == "std":
-            width = float(np.sqrt(np.cov(distances @ share, aweights=share)))
+            width = float(np.sqrt(np.cov(distances @ weights, aweights=weights)))
         else:
-            pairs = np.outer(share, share) * ~np.eye(len(share), dtype=bool)
+            pairs = np.outer(weights, weights) * ~np.eye(len(weights), dtype=bool)
             width = float(np.quantile(distances, 0.5, weights=pairs, method="inverted_cdf"))
     smallest = 1e-3 * np.sqrt(reference.var(0).sum()) or 1.0  # identical points give 0, and float32 sees no finer
     return np.broadcast_to(np.maximum(width, smallest), len(points)).astype(np.float32)
@@ -75,10 +79,10 @@ def kernel_sums(
     return sums.cpu().numpy()
 
 
-def _population_bandwidth(points: np.ndarray, sample: Sketch) -> float:
+def _population_bandwidth(points: np.ndarray, sample: Sketch, share: float) -> float:
     probes = points[:: max(1, len(points) // N_PROBES)]
     distances = _distances(probes, points[sample.rows])
-    reach = min(max(POPULATION_SHARE * len(points), MIN_POPULATION), len(points) - 0.5)
+    reach = max(share * len(points), min(MIN_POPULATION, max(len(points) / 10, 2.5)))
     order = distances.argsort(1)
     rank = (sample.weights[order].cumsum(1) < reach).sum(1).clip(max=order.shape[1] - 1)
     rows = np.arange(len(probes))

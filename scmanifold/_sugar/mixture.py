@@ -47,18 +47,19 @@ def draw_mixture(
     neighbors: np.ndarray,
     degree: np.ndarray,
     parents: np.ndarray,
+    noise: float,
     recipe: Recipe,
     rng: np.random.Generator,
     device: torch.device | str,
 ) -> Mixture:
-    """Draw from N(parent, local covariance), and link each new point to the real ones around it.
+    """Draw from N(parent, noise^2 local covariance), and link each new point to the real ones around it.
 
     Centred Gaussian weights on the neighbours have exactly that covariance, so it is never formed.
     """
     local = neighbors[parents, : recipe.n_neighbors].astype(np.int32)
     weights = rng.standard_normal(local.shape, np.float32)
     weights -= weights.mean(1, keepdims=True)
-    weights *= recipe.noise / np.sqrt(local.shape[1] - 1)
+    weights *= noise / np.sqrt(local.shape[1] - 1)
     weights[:, 0] += 1
     draw = weight_matrix(local, weights, len(points))
 

@@ -5,18 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from .degree import dilution, measure_density
-from .graph import Search, neighbor_mean
+from .._geometry.kernels import POPULATION_SHARE
+from .._geometry.neighbors import Neighbors
+from .degree import Density, dilution, measure_density, noise_correction
+from .graph import Search
 from .level import generation_level, whole_numbers
 from .mixture import Mixture, draw_mixture
-from .outliers import Evidence, find_outliers
+from .outliers import RANK, Evidence, strays, trust_points
 from .recipe import Recipe
 from .rescale import match_percentile, match_quantiles
 
-N_COVARIANCE = 5
-SM = 3
-CAP = None
-FLOOR = 1.0
+FINE_SHARE = 0.006  # enough where the noise correction sees the larger scale
+MAX_POPULATION = 0.25  # a small population is filled to about this share of the result, at most
+N_COVARIANCE = 5  # neighbours behind the determinant in the bounds
+MIN_STEPS = {"populations": 0.0, "along": 0.7, "group": 2.0}  # within a group, noise must not pass for sparsity
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Stratum:
 
     rows: np.ndarray
     n_new: int
-    grouped: bool = False  # the rows are one labelled group, not a mixture of populations
+    aim: str = "populations"  # even out "populations"; fill one group evenly "along" itself; or enlarge a "group"
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,12 @@ class Generation:
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """The new points' values in any dense matrix of the real points."""
         new, drawn = [np.empty((0, values.shape[1]), np.float32)], []
+        amounts = (values.min(0) >= 0) & (self.recipe.rescale == "quantiles")
         for part in self.parts:
             real = values if len(part.rows) == len(values) else values[part.rows]
             start = part.mixture.draw @ real
             moved = part.mixture.diffuse(start, real)
-            new.append(match_quantiles(moved, real, part.counts) if self.recipe.rescale == "quantiles" else moved)
+            new.append(match_quantiles(moved, real, part.counts, amounts))
             if self.recipe.rescale == "percentile":
                 drawn.append(start)
         return match_percentile(np.vstack(new), np.vstack(drawn)) if drawn else np.vstack(new)
@@ -79,34 +82,57 @@ def plan_generation(
     """Run SUGAR within each stratum. `weights` scale the coordinates where the recipe denoises them."""
     n_neighbors = max(recipe.n_neighbors, recipe.n_anchors, 10)
     signal = points * weights if recipe.smooth else points
+    noisy = recipe.smooth and bool(np.any(weights != 1))
+    share = FINE_SHARE if noisy else POPULATION_SHARE
     search = Search(points, rng, device)
     graph = search.graph(n_neighbors)
-    overall = measure_density(signal, graph.indices, recipe, rng, device)
-    outliers = np.zeros(len(points), bool) if evidence is None else find_outliers(search, graph, evidence)
+    overall = measure_density(signal, graph.indices, recipe, rng, device, share)
+    trust, isolated = np.ones(len(points)), np.zeros(len(points), bool)
+    if evidence is not None:
+        trust, isolated = trust_points(search, graph, weights, evidence)
+    outliers = isolated | (trust == 0)
 
     parts = []
     for stratum in strata:
         rows = stratum.rows
+        if evidence is not None and stratum.aim != "populations" and isolated[rows].any():
+            astray = strays(Search(points[rows], rng, device).graph(RANK + 1), evidence.residuals[rows])
+            outliers[rows] = (isolated[rows] & astray) | (trust[rows] == 0)
         if outliers[rows].mean() < 0.5 and np.sum(~outliers[rows]) > 2:  # else they are what the user asked for
             rows = rows[~outliers[rows]]
-        if len(rows) == len(points):
-            neighbors, density = graph.indices, overall
-        else:
+        outliers[rows] = False
+        own, density = graph, overall
+        if len(rows) < len(points):
             own = Search(points[rows], rng, device).graph(n_neighbors)
-            neighbors = own.indices
-            floor = (
-                FLOOR * np.median(np.linalg.norm(signal[rows] - signal[rows[neighbors[:, :5][:, -1]]], axis=1))
-                if stratum.grouped and recipe.smooth
-                else 0
-            )
-            density = measure_density(signal[rows], neighbors, recipe, rng, device, floor)
-        spread = dilution(density, neighbors[:, : min(recipe.n_neighbors, N_COVARIANCE)])
-        level = generation_level(density.degree, spread, stratum.n_new, recipe.bound)
-        if recipe.smooth:
-            level = neighbor_mean(level, neighbors[:, :SM])
+        if len(rows) < len(points) or stratum.aim != "populations":
+            density = measure_density(signal[rows], own.indices, recipe, rng, device, share, MIN_STEPS[stratum.aim])
+        level = _levels(stratum, own, density, np.maximum(trust[rows], 0.01), recipe, noisy, rng)
         counts = whole_numbers(level, stratum.n_new, rng)
         parents = np.repeat(np.arange(len(rows)), counts)
-        mixture = draw_mixture(points[rows], neighbors, density.degree, parents, recipe, rng, device)
+        noise = recipe.noise if stratum.aim == "populations" else recipe.group_noise
+        mixture = draw_mixture(points[rows], own.indices, density.degree, parents, noise, recipe, rng, device)
         parts.append(Part(rows, counts, mixture))
     parents = np.concatenate([np.empty(0, np.int64), *(np.repeat(part.rows, part.counts) for part in parts)])
     return Generation(parts, recipe, parents, overall.degree, outliers)
+
+
+def _levels(
+    stratum: Stratum,
+    graph: Neighbors,
+    density: Density,
+    trust: np.ndarray,
+    recipe: Recipe,
+    noisy: bool,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Each point's share of the stratum's new points."""
+    degree, spread = density.degree, dilution(density, graph.indices[:, : min(recipe.n_neighbors, N_COVARIANCE)])
+    if stratum.aim == "group" and recipe.bound == "lower":
+        return spread / (degree + 1)  # the bound for a high target; a low one would fill only the group's fringe
+    limits: np.ndarray | float = np.inf
+    if stratum.aim != "populations":
+        trust = np.ones(len(degree))
+    elif noisy:
+        correction, reach = noise_correction(graph, rng)
+        degree, limits = degree * correction, MAX_POPULATION * (len(degree) + stratum.n_new) / reach
+    return generation_level(degree, spread, stratum.n_new, recipe.bound, limits) * trust

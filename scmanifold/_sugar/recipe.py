@@ -16,6 +16,7 @@ class Recipe:
     screen: bool  # never multiply outliers and doublets
     n_neighbors: int  # points behind each local covariance, its centre included
     noise: float  # in local standard deviations
+    group_noise: float  # the same within a labelled group, where no neighbour is of another type
     n_anchors: int  # real points in each row of the sparse diffusion kernel
     diffusion_bandwidth: str | float
     anchored: bool  # the walk may also end at a real point, so that even a lone new point is pulled back
@@ -31,9 +32,10 @@ RECIPES = {
         smooth=True,
         bound="lower",
         screen=True,
-        n_neighbors=15,
-        noise=1.2,
-        n_anchors=15,
+        n_neighbors=30,
+        noise=0.75,
+        group_noise=1.65,
+        n_anchors=30,
         diffusion_bandwidth="knn",
         anchored=True,
         n_steps=1,
@@ -47,6 +49,7 @@ RECIPES = {
         screen=False,
         n_neighbors=5,
         noise=1.0,
+        group_noise=1.0,
         n_anchors=100,
         diffusion_bandwidth="knn",
         anchored=False,
@@ -55,10 +58,11 @@ RECIPES = {
         rescale="percentile",
     ),
 }
+MIN_NEIGHBORS = 8
 RESCALINGS = ("quantiles", "percentile", "none")
 
 
-def choose_recipe(name: str, **overrides: Any) -> Recipe:
+def choose_recipe(name: str, n_features: int, **overrides: Any) -> Recipe:
     """The named recipe, with each override that is not None."""
     if name not in list(RECIPES):
         raise ValueError(f"recipe={name!r} is not one of {list(RECIPES)}.")
@@ -69,5 +73,7 @@ def choose_recipe(name: str, **overrides: Any) -> Recipe:
             raise ValueError(f"{option}={value!r} must be a positive number{f' or one of {rules}' * bool(rules)}.")
     if given.get("rescale", "none") not in RESCALINGS:
         raise ValueError(f"rescale={given['rescale']!r} is not one of {RESCALINGS}.")
+    # More neighbours than features add no direction to a covariance, and only cut across the manifold's bends.
+    given.setdefault("n_neighbors", min(RECIPES[name].n_neighbors, max(n_features + 1, MIN_NEIGHBORS)))
     recipe = replace(RECIPES[name], **given)
-    return replace(recipe, n_anchors=max(recipe.n_anchors, recipe.n_neighbors))
+    return replace(recipe, n_anchors=max(recipe.n_neighbors, recipe.n_anchors * (name == "paper")))

@@ -12,17 +12,19 @@ def match_percentile(moved: np.ndarray, drawn: np.ndarray) -> np.ndarray:
     return moved * np.divide(before, after, out=np.ones_like(before), where=before * after > 0)
 
 
-def match_quantiles(moved: np.ndarray, real: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Give each feature the distribution that it has among the parents, where `real[i]` counts `counts[i]` times.
+def match_quantiles(moved: np.ndarray, real: np.ndarray, counts: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    """Give each of the `amounts` the distribution that it has among the parents, `real[i]` taken `counts[i]` times.
 
-    The order of the new points along each feature is kept, and with it how features vary together.
+    Amounts are skewed and pile up at zero, which Gaussian noise cannot imitate. The order of the new points along each
+    feature is kept, and with it how features vary together.
     """
-    if len(moved) < MIN_MATCHED or np.count_nonzero(counts) < 3:
+    if len(moved) < MIN_MATCHED or np.count_nonzero(counts) < 3 or not amounts.any():
         return moved
     real, counts = np.ascontiguousarray(real[counts > 0].T), counts[counts > 0]
     places = np.arange(len(moved)) + 0.5
-    matched = np.empty(moved.shape[::-1], np.float32)
-    for new, old, result in zip(np.ascontiguousarray(moved.T), real, matched, strict=True):
-        order = old.argsort()
-        result[new.argsort()] = np.interp(places, np.cumsum(counts[order]) - counts[order] / 2, old[order])
+    matched = moved.T.copy()
+    for feature in np.flatnonzero(amounts):
+        order = real[feature].argsort()
+        knots = np.cumsum(counts[order]) - counts[order] / 2
+        matched[feature, matched[feature].argsort()] = np.interp(places, knots, real[feature, order])
     return matched.T

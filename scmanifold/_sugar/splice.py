@@ -13,6 +13,7 @@ from .._geometry.arrays import Block, dense, slices
 from .._geometry.reduction import Reduction
 
 N_DONORS = 7
+BOLDNESS = 2.3  # chances stop at 1, and only part of a swap leads to the target
 PARENT_SHARE = 0.3  # of the features, before steering
 DEPTH_TOLERANCE = 0.3  # in log depth
 CACHE_ENTRIES = 2**16
@@ -84,7 +85,7 @@ class Splicer:
             gain *= change
             np.maximum(gain, 0, out=gain)
             reach = np.einsum("ij,ij->i", gain, gain) / (np.einsum("ij,ij->i", gap, gap) + np.float32(1e-20))
-            swap = gain > self.uniforms(len(gain)) * reach[:, None]
+            swap = gain > self.uniforms(len(gain)) * (reach[:, None] / BOLDNESS)
             change *= swap
             current += change
             choice += swap * (np.uint8(donor) - choice)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import asdict
 from typing import Literal
 
@@ -69,7 +70,8 @@ def sugar(
     recipe
         `"paper"` runs the published algorithm. The options below override single settings of either recipe.
     n_neighbors
-        How many real cells, the parent included, give a new cell its noise: 15, or 5 in the paper.
+        How many real cells, the parent included, give a new cell its noise: 8 to 30 by the number of features, or 5 in
+        the paper.
     bandwidth, diffusion_bandwidth
         Of the degree kernel and of the diffusion kernel: a distance, or one of the rules `"population"`, `"std"`,
         `"knn"`, `"median"` and `"minmax"`. The degree uses `"population"`, or `"std"` in the paper; diffusion `"knn"`.
@@ -78,8 +80,8 @@ def sugar(
     n_steps
         Steps of diffusion towards the manifold; 1 by default.
     rescale
-        After diffusion, give each feature its parents' `"quantiles"` (the default), its earlier 95th `"percentile"`
-        (the paper), or `"none"`.
+        After diffusion, give each non-negative marker its parents' `"quantiles"` (the default), or each feature its
+        earlier 95th `"percentile"` (the paper), or `"none"`.
     screen
         Whether to look for isolated cells, doublets, beads and dead cells, and not multiply them. The paper does not.
     key_added
@@ -104,7 +106,7 @@ def sugar(
     Both `adata` and the result gain:
 
     `obs["sugar_density"]`
-        The degree of each real cell: about how many cells its population has.
+        The degree of each real cell: how many cells lie within reach of the kernel.
     `obs["sugar_level"]`
         How many cells were generated from it in this call.
     `obs["sugar_outlier"]`
@@ -126,8 +128,11 @@ def sugar(
     require_count(n_steps, "n_steps", 0)
     require_choice(scale, "scale", SCALES)
     require_key(key_added)
+    rng, target, use_rep = np.random.default_rng(rng), pick_device(device), None if use_rep == "X" else use_rep
+    cells = read_cells(adata, layer=layer, use_rep=use_rep, scale="auto" if use_rep else scale, min_cells=MIN_CELLS)
     settings = choose_recipe(
         recipe,
+        len(cells.var),
         n_neighbors=n_neighbors,
         bandwidth=bandwidth,
         diffusion_bandwidth=diffusion_bandwidth,
@@ -136,8 +141,6 @@ def sugar(
         rescale=rescale,
         screen=screen,
     )
-    rng, target, use_rep = np.random.default_rng(rng), pick_device(device), None if use_rep == "X" else use_rep
-    cells = read_cells(adata, layer=layer, use_rep=use_rep, scale="auto" if use_rep else scale, min_cells=MIN_CELLS)
     require_unique_cells(adata)
     strata = read_strata(
         adata, cells.real, groupby=groupby, groups=groups, batch_key=batch_key, n_cells=n_cells, rng=rng
@@ -152,8 +155,13 @@ def sugar(
 
     options = {"recipe": recipe, "groupby": groupby, "batch_key": batch_key, "layer": layer, "use_rep": use_rep}
     record = {name: value for name, value in options.items() if value is not None}
-    record |= {"scale": cells.units.scale, "n_cells": n_new, **asdict(settings)}
-    filled.uns[key_added] = dict(record)
+    record |= {
+        "scale": cells.units.scale,
+        "n_cells": n_new,
+        "component_weights": source.space.weights,
+        **asdict(settings),
+    }
+    filled.uns[key_added] = deepcopy(record)
     described = describe_real_cells(adata, cells.real, generation, key_added)
     write_results((adata, {"obs": described, "uns": {key_added: record}}))
     logger.info("Generated %d cells. They are in the returned object; the input keeps its own cells.", n_new)
