@@ -11,6 +11,7 @@ from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
 from .._geometry.arrays import dense, slices
 from .._sugar.plan import Generation
+from .annotations import real_cells
 from .matrix import is_dask
 
 MAX_LABELS = 50
@@ -27,23 +28,12 @@ def extend_obs(adata: AnnData, parents: np.ndarray, labels: set[str | None], key
         name: _take(column, inherited if name in labels or _is_label(str(name), column) else missing)
         for name, column in obs.items()
     }
-    earlier = {str(name).removesuffix("_generated") for name in obs if str(name).endswith("_generated")}
-    earlier = {name for name in earlier if name == "sugar" or f"{name}_parent" in obs}
-    sources = np.r_[np.full(n_old, -1), parents]
-    generated = sources >= 0
-    for name in sorted(earlier):
-        generated[:n_old] |= obs[f"{name}_generated"].isin([True, "True"]).to_numpy()
-    names = np.where(sources >= 0, obs.index.to_numpy(dtype=object)[sources], None) if earlier else None
-    for name in sorted(earlier):
-        if (column := obs.get(f"{name}_parent")) is not None and names is not None:
-            names[:n_old] = np.where(column.isna(), names[:n_old], column.astype(object))
-    used, codes = np.unique(sources, return_inverse=True)
-    parent = (
-        pd.Categorical.from_codes(codes - 1, obs.index[used[1:]].rename(None))
-        if names is None
-        else pd.Categorical(names)
-    )
-    for name in [*sorted(earlier), key]:  # under every key, so that no flag calls a generated cell real
+    earlier = [str(name).removesuffix("_generated") for name in obs if str(name).endswith("_generated")]
+    earlier = [name for name in earlier if f"{name}_parent" in obs or name == "sugar"]
+    generated = np.ones(len(inherited), bool)
+    generated[real_cells(adata)] = False
+    parent = _parent_names(obs, parents, earlier)
+    for name in [*earlier, key]:  # under every key, so that no flag calls a generated cell real
         columns[f"{name}_generated"], columns[f"{name}_parent"] = generated.copy(), parent.copy()
     return pd.DataFrame(columns, index=obs.index.append(_new_names(obs.index, len(parents), key)))
 
@@ -73,6 +63,17 @@ def extend_obsm(
         else:
             extended[key] = _with_missing_rows(values, index)
     return extended
+
+
+def _parent_names(obs: pd.DataFrame, parents: np.ndarray, earlier: list[str]) -> pd.Categorical:
+    """Cells that were generated under the `earlier` keys keep the parents that they had."""
+    names = np.full(len(obs) + len(parents), None, object)
+    names[len(obs) :] = obs.index.to_numpy(dtype=object)[parents]
+    for column in (obs[f"{key}_parent"] for key in earlier if f"{key}_parent" in obs):
+        known = np.flatnonzero(column.notna())
+        names[known] = column.to_numpy(dtype=object)[known]
+    codes, categories = pd.factorize(names)
+    return pd.Categorical.from_codes(codes, pd.Index(categories, dtype=obs.index.dtype))
 
 
 def _is_label(name: str, column: pd.Series) -> bool:

@@ -11,7 +11,7 @@ from .scales import MAX_TRANSFORMED
 
 MIN_FEATURES = 8  # with fewer, sums of cells are found everywhere
 PER_CELL = 0.3
-MIN_DOUBLETS = 2000
+MIN_DOUBLETS = 5000
 
 
 def simulate_doublets(

@@ -68,13 +68,13 @@ def _chosen_codes(labels: pd.Categorical, groupby: str, groups: object) -> np.nd
     if groups is None:
         return np.arange(len(labels.categories))
     wanted = list(groups) if isinstance(groups, Iterable) and not isinstance(groups, str) else [groups]
-    known = {str(name): code for code, name in enumerate(labels.categories)}
+    known: dict[object, int] = {str(name): code for code, name in enumerate(labels.categories)}
     known |= {name: code for code, name in enumerate(labels.categories)}
     if not wanted:
         raise ValueError("`groups` is empty. Name the groups to fill, or leave it out to fill all.")
     if unknown := [name for name in wanted if name not in known and str(name) not in known]:
         raise KeyError(f"groups has {some(unknown)}, but obs[{groupby!r}] has only {some(labels.categories, 50)}.")
-    return np.unique([known.get(name, known.get(str(name))) for name in wanted])
+    return np.unique([known[name if name in known else str(name)] for name in wanted])
 
 
 def _too_small(names: list[object], groupby: str | None, batch_key: str | None) -> str:

@@ -48,7 +48,7 @@ def measure_density(
 ) -> Density:
     """The sum of each point's affinities to all points: exact up to 1,500, and from weighted landmarks beyond.
 
-    The `population` bandwidth reaches `share` of the points, and is at least `min_steps` typical steps to a near neighbour.
+    The `population` bandwidth reaches `share` of the points, and at least `min_steps` steps to a near neighbour.
     """
     smallest = 0.0
     if min_steps and recipe.bandwidth == "population":

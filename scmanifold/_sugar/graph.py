@@ -1,5 +1,7 @@
 """Neighbours among all the cells, in linear time."""
 
+import copy
+
 import numpy as np
 import scipy.sparse as sp
 import torch
@@ -8,27 +10,40 @@ from .._geometry.neighbors import Neighbors, nearest
 from .._geometry.sketch import uniform_rows
 from .._training.loop import progress
 
-MAX_EXACT = 6000
-REGION_SIZE = 600
-MAX_REGIONS = 1024
+REGION_SIZE, CENTRE_REGION_SIZE = 600, 40
+MIN_REGIONS = 10  # with fewer, an exact search is as fast
 N_LISTINGS = 3  # a point can be found from this many regions
+MAX_CANDIDATES = 20_000  # only identical points make so large a region
 
 
 class Search:
-    """Exact up to 6,000 points. Beyond that, a query sees the points in and around its own region of the space."""
+    """Exact up to 6,000 points. Beyond that, a query sees the points in and around its own region of the space.
 
-    def __init__(self, points: np.ndarray, rng: np.random.Generator, device: torch.device | str) -> None:
+    The regions' centres are searched in the same way, so that the cost per point does not grow with their number.
+    """
+
+    def __init__(
+        self, points: np.ndarray, rng: np.random.Generator, device: torch.device | str, region_size: int = REGION_SIZE
+    ) -> None:
         self.points, self.rng, self.device = points, rng, device
-        if len(points) <= MAX_EXACT:
+        self.centres: Search | None = None
+        if len(points) <= MIN_REGIONS * region_size:
             return
-        n_regions = min(len(points) // REGION_SIZE, MAX_REGIONS)
-        sample = points[uniform_rows(len(points), 40 * n_regions + 1000, rng)]
-        centres = sample[uniform_rows(len(sample), n_regions, rng)]
+        n_regions = len(points) // region_size
+        sample = points[uniform_rows(len(points), 30 * n_regions + 1000, rng)]
+        self.centres = Search(sample[uniform_rows(len(sample), n_regions, rng)], rng, device, CENTRE_REGION_SIZE)
         for _ in range(2):
-            members = split(nearest(sample, centres, 1, device=device).indices[:, 0])
-            centres = np.array([sample[rows].mean(0) for rows in members.values()])
-        self.centres = centres
-        self.listings = nearest(points, centres, N_LISTINGS, device=device).indices
+            members = split(self.centres(sample, 1).indices[:, 0]).values()
+            self.centres = Search(np.array([sample[rows].mean(0) for rows in members]), rng, device, CENTRE_REGION_SIZE)
+        self.listings = self.centres(points, N_LISTINGS).indices
+
+    def among(self, kept: np.ndarray) -> "Search":
+        """The same search over the points in a mask."""
+        smaller = copy.copy(self)
+        smaller.points = self.points[kept]
+        if self.centres is not None:
+            smaller.listings = self.listings[kept]
+        return smaller
 
     def graph(self, n_neighbors: int) -> Neighbors:
         """Each point, followed by its nearest others."""
@@ -40,28 +55,39 @@ class Search:
         return found
 
     def __call__(self, queries: np.ndarray, n_neighbors: int) -> Neighbors:
-        if len(self.points) <= MAX_EXACT:
+        if self.centres is None:
             return nearest(queries, self.points, n_neighbors, device=self.device)
-        homes = self.listings
-        if queries is not self.points:
-            homes = nearest(queries, self.centres, 1, device=self.device).indices
+        homes = self.listings if queries is self.points else self.centres(queries, 1).indices
         listed = split(self.listings.ravel())
-        shape = len(queries), min(n_neighbors, MAX_EXACT)
+        shape = len(queries), min(n_neighbors, len(self.points))
         found = Neighbors(np.empty(shape, np.int32), np.empty(shape, np.float32))
         for region, rows in progress(split(homes[:, 0]).items(), "Neighbours"):
             candidates = listed.get(region, rows[:0]) // self.listings.shape[1]
+            candidates = candidates[uniform_rows(len(candidates), MAX_CANDIDATES, self.rng)]
             if len(candidates) < shape[1]:
-                candidates = np.union1d(candidates, uniform_rows(len(self.points), MAX_EXACT, self.rng))
-            candidates = candidates[uniform_rows(len(candidates), 3 * MAX_EXACT, self.rng)]
+                others = uniform_rows(len(self.points), max(MAX_CANDIDATES, shape[1]), self.rng)
+                candidates = np.union1d(candidates, others)
             near = nearest(queries[rows], self.points[candidates], shape[1], device=self.device)
             found.indices[rows], found.distances[rows] = candidates[near.indices], near.distances
         return found
 
 
+def without(graph: Neighbors, dropped: np.ndarray) -> Neighbors:
+    """The graph of the points outside a mask. One that loses neighbours repeats its nearest remaining ones."""
+    indices, distances = graph.indices[~dropped], graph.distances[~dropped]
+    rows = np.flatnonzero(dropped[indices].any(1))
+    lost = dropped[indices[rows]]
+    n_left = np.sum(~lost, axis=1, keepdims=True)
+    order = np.take_along_axis(lost.argsort(1, kind="stable"), np.arange(lost.shape[1]) % n_left, axis=1)
+    indices[rows], distances[rows] = indices[rows[:, None], order], distances[rows[:, None], order]
+    return Neighbors((np.cumsum(~dropped, dtype=np.int32) - 1)[indices], np.maximum.accumulate(distances, axis=1))
+
+
 def split(codes: np.ndarray) -> dict[int, np.ndarray]:
     """The sorted positions of each code that occurs."""
-    order = np.argsort(codes, kind="stable")
-    starts = np.flatnonzero(np.diff(codes[order], prepend=-np.inf))
+    narrow = codes.astype(np.int16) if codes.max() < 2**15 else codes  # which NumPy sorts in linear time
+    order = np.argsort(narrow, kind="stable")
+    starts = np.r_[0, np.flatnonzero(np.diff(narrow[order])) + 1]
     return dict(zip(codes[order[starts]].tolist(), np.split(order, starts[1:]), strict=False))
 
 

@@ -11,7 +11,7 @@ MIN_POINTS = 100
 RANK = 4  # a population has at least this many other cells
 DOUBTFUL, LOOSE, SCATTERED, STRANGE = 2.2, 3.3, 4.0, 3.5  # robust standard deviations
 COHESION = 0.8
-USUAL_RATIO, DOUBLET_RATIO = 1.15, 3.5  # of simulated doublets to real points
+DOUBLET_RATIO = 3.5  # of simulated doublets to real points
 N_DOUBLET_NEIGHBORS = 20
 FLAT, SHALLOW = 0.35, 0.25  # of the median contrast, and of the median depth
 
@@ -50,7 +50,7 @@ def trust_points(
     trust *= np.maximum(1 - isolation, 0.1)
     if len(evidence.doublets):
         ratio = _doublet_ratio(search, graph, weights, evidence)
-        trust *= np.where(ratio > DOUBLET_RATIO, 0, np.maximum(ratio / USUAL_RATIO, 1) ** -2)
+        trust *= np.where(ratio > DOUBLET_RATIO, 0, np.maximum(ratio, 1) ** -3)
     return trust, isolated
 
 
@@ -68,7 +68,7 @@ def _isolation(search: Search, graph: Neighbors, radius: np.ndarray, residuals: 
     deviations = _deviations(radius)
     loose = deviations > DOUBTFUL
     if loose.any():
-        ordinary = Search(search.points[~loose], search.rng, search.device)(search.points[loose], RANK)
+        ordinary = search.among(~loose)(search.points[loose], RANK)
         gap = _radius(ordinary.distances, ordinary.indices, residuals[loose], residuals[~loose])
         loose[loose] = radius[loose] > COHESION * gap
     scattered = (deviations > SCATTERED) & (graph.distances[:, 9] < 1.7 * graph.distances[:, 2])

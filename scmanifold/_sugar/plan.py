@@ -8,7 +8,7 @@ import torch
 from .._geometry.kernels import POPULATION_SHARE
 from .._geometry.neighbors import Neighbors
 from .degree import Density, dilution, measure_density, noise_correction
-from .graph import Search
+from .graph import Search, without
 from .level import generation_level, whole_numbers
 from .mixture import Mixture, draw_mixture
 from .outliers import RANK, Evidence, strays, trust_points
@@ -101,10 +101,11 @@ def plan_generation(
         if outliers[rows].mean() < 0.5 and np.sum(~outliers[rows]) > 2:  # else they are what the user asked for
             rows = rows[~outliers[rows]]
         outliers[rows] = False
-        own, density = graph, overall
-        if len(rows) < len(points):
+        if len(stratum.rows) == len(points) and stratum.aim == "populations":
+            own = without(graph, outliers)
+            density = Density(overall.points[rows], overall.bandwidth[rows], overall.degree[rows])
+        else:
             own = Search(points[rows], rng, device).graph(n_neighbors)
-        if len(rows) < len(points) or stratum.aim != "populations":
             density = measure_density(signal[rows], own.indices, recipe, rng, device, share, MIN_STEPS[stratum.aim])
         level = _levels(stratum, own, density, np.maximum(trust[rows], 0.01), recipe, noisy, rng)
         counts = whole_numbers(level, stratum.n_new, rng)

@@ -154,7 +154,7 @@ def sugar(
     )
 
     options = {"recipe": recipe, "groupby": groupby, "batch_key": batch_key, "layer": layer, "use_rep": use_rep}
-    record = {name: value for name, value in options.items() if value is not None}
+    record: dict[str, object] = {name: value for name, value in options.items() if value is not None}
     record |= {
         "scale": cells.units.scale,
         "n_cells": n_new,

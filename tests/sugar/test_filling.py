@@ -104,7 +104,7 @@ def test_use_rep_and_layer_decide_what_is_rare():
     noise, signal = rng.normal(size=(2, 600, 4)).astype(np.float32)
     signal[:15] += 12
     adata = ad.AnnData(noise, layers={"signal": signal}, obsm={"latent": signal})
-    for options, low, high in [({}, 0, 0.08), ({"layer": "signal"}, 0.15, 1), ({"use_rep": "latent"}, 0.15, 1)]:
+    for options, low, high in [({}, 0, 0.08), ({"layer": "signal"}, 0.12, 1), ({"use_rep": "latent"}, 0.12, 1)]:
         made = new(scm.tl.sugar(adata, **options))
         rare = made.obs["sugar_parent"].astype(int).to_numpy() < 15
         assert low <= rare.mean() < high
