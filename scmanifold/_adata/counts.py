@@ -49,6 +49,8 @@ def find_counting(sample: Block, scale: str) -> Counting | None:
         return _stepped(sample, 0) or Counting(0.0, 0.0)
     if scale != "transformed" or not data.size or data.min() < 0 or data.max() > MAX_TRANSFORMED:
         return None
+    if _whole(data[data > 0]) > 0.99:  # pixels or ratings, which as powers of 2 or 10 would pass for counts
+        return None
     return next(filter(None, (_stepped(sample, base) for base in LOG_BASES)), None)
 
 

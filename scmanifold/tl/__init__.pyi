@@ -1,8 +1,8 @@
 from ._align import align as align
 from ._combine import combine as combine
 from ._denoise import denoise as denoise
-from ._denoise import denoised as denoised
-from ._denoise import project as project
+from ._project import denoised as denoised
+from ._project import project as project
 from ._dimension import intrinsic_dimension as intrinsic_dimension
 from ._manifold import interpolate as interpolate
 from ._manifold import sample as sample

@@ -1,0 +1,47 @@
+"""What each part of the default recipe adds. Shapes: distance of sampled points, in thousandths. Counts: bits."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from common import show
+from denoise_counts import counts_of, molecules
+from denoise_shapes import SHAPES, score
+
+from scmanifold._mfcgan import covering, fit
+from scmanifold._mfcgan.recipes import RECIPES
+
+ADVERSARIAL = {"max_steps": 300, "loss_weights": {"adversarial": 1}}
+NO_FITTING_STEP = patch.dict(RECIPES, default=replace(RECIPES["default"], fitting_step=False))
+TRAINING = {
+    "default": ({}, nullcontext()),
+    "no networks": ({"max_steps": 0}, nullcontext()),
+    "cycle loss": ({"max_steps": 300}, nullcontext()),
+    "cycle and adversarial": (ADVERSARIAL, NO_FITTING_STEP),
+    "cycle, adversarial and fitting step": (ADVERSARIAL, nullcontext()),
+}
+FOR_SHAPES = {
+    "flat charts": ({"max_steps": 0}, patch.object(fit, "curved_atlas", covering.flat_atlas)),
+    "one chart": ({"max_steps": 0}, patch.object(covering, "CURVED_SIZES", (1,))),
+}
+FOR_COUNTS = {
+    "every gene has signal": ({}, patch.object(fit, "held_out_signal", lambda cells, _: np.ones(cells.shape[1]))),
+    "no residual kept": ({}, patch.object(fit, "fit_dispersions", lambda _, cells, __: np.zeros(cells.shape[1]))),
+}
+
+rows = []
+for name, (options, change) in (TRAINING | FOR_SHAPES).items():
+    with change:
+        shapes = ["circle", "torus"] if name == "one chart" else SHAPES
+        rows.append(pd.Series({shape: score(shape, **options)["sampled"] for shape in shapes}, name=name))
+show("Shapes", rows)
+
+rows, counts = [], {study: counts_of(f"{study}_rna") for study in ("paul", "triana")}
+for name, (options, change) in (TRAINING | FOR_COUNTS).items():
+    if name != "cycle, adversarial and fitting step":  # its ball of 5 sigma is empty in 50 dimensions
+        with change:
+            scores = {study: molecules(adata, **options) for study, adata in counts.items()}
+        rows.append(pd.DataFrame(scores).drop("raw").unstack().rename(name))
+show("Counts", rows)
