@@ -8,17 +8,18 @@ import numpy as np
 import pandas as pd
 from common import show
 from denoise_counts import counts_of, molecules
-from denoise_shapes import SHAPES, score
+from denoise_shapes import score
 
 from scmanifold._mfcgan import covering, fit
 from scmanifold._mfcgan.recipes import RECIPES
 
-ADVERSARIAL = {"max_steps": 300, "loss_weights": {"adversarial": 1}}
+SHAPES = ["circle", "torus", "6-sphere"]
+ADVERSARIAL = {"max_steps": 150, "loss_weights": {"adversarial": 1}}
 NO_FITTING_STEP = patch.dict(RECIPES, default=replace(RECIPES["default"], fitting_step=False))
 TRAINING = {
     "default": ({}, nullcontext()),
     "no networks": ({"max_steps": 0}, nullcontext()),
-    "cycle loss": ({"max_steps": 300}, nullcontext()),
+    "cycle loss": ({"max_steps": 150}, nullcontext()),
     "cycle and adversarial": (ADVERSARIAL, NO_FITTING_STEP),
     "cycle, adversarial and fitting step": (ADVERSARIAL, nullcontext()),
 }
@@ -34,8 +35,7 @@ FOR_COUNTS = {
 rows = []
 for name, (options, change) in (TRAINING | FOR_SHAPES).items():
     with change:
-        shapes = ["circle", "torus"] if name == "one chart" else SHAPES
-        rows.append(pd.Series({shape: score(shape, **options)["sampled"] for shape in shapes}, name=name))
+        rows.append(pd.Series({shape: score(shape, **options)["sampled"] for shape in SHAPES}, name=name))
 show("Shapes", rows)
 
 rows, counts = [], {study: counts_of(f"{study}_rna") for study in ("paul", "triana")}

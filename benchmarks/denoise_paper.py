@@ -9,5 +9,5 @@ import pandas as pd
 from common import show
 from denoise_shapes import score
 
-schedules = [int(steps) for steps in sys.argv[1:]] or [1000, 4000, 12_000]
+schedules = [int(steps) for steps in sys.argv[1:]] or [2000, 10_000]
 show("Circle", [pd.Series(score("circle", recipe="paper", max_steps=n), name=f"{n} steps") for n in schedules])

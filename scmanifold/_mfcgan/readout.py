@@ -32,7 +32,7 @@ def fit_linear(cells: Measured, coordinates: np.ndarray) -> Readout:
     centred = coordinates - centre
     coefficients = np.linalg.pinv(centred.T @ centred, 1e-11, hermitian=True) @ (centred.T @ cells.values)
     means = cells.means()
-    return Readout(*(x.astype(np.float32) for x in (means, means - centre @ coefficients, coefficients)))
+    return _compact(means, means - centre @ coefficients, coefficients, None)
 
 
 def fit_rates(cells: Measured, points: np.ndarray, rng: np.random.Generator) -> Readout:
@@ -50,7 +50,7 @@ def fit_rates(cells: Measured, points: np.ndarray, rng: np.random.Generator) -> 
     total = residual_squares(cells.values, sizes, np.ones((len(sizes), 1)))[0]
     noise = np.sqrt(np.maximum((total - np.square(found).sum(0)) / (len(sizes) - len(found)), level / 2))
     coefficients = mixing @ _shrunk(found / noise, smoothness, means > 0) * (noise / level)
-    return Readout(*(x.astype(np.float32) for x in (means, 1 - centre @ coefficients, coefficients)), bumps)
+    return _compact(means, 1 - centre @ coefficients, coefficients, bumps)
 
 
 def without_structure(readout: Readout, features: np.ndarray) -> Readout:
@@ -58,6 +58,10 @@ def without_structure(readout: Readout, features: np.ndarray) -> Readout:
     level = readout.means if readout.bumps is None else np.float32(1)
     offsets = np.where(features, level, readout.offsets)
     return Readout(readout.means, offsets, readout.coefficients * ~features, readout.bumps)
+
+
+def _compact(means: np.ndarray, offsets: np.ndarray, coefficients: np.ndarray, bumps: Bumps | None) -> Readout:
+    return Readout(means.astype(np.float32), offsets.astype(np.float32), coefficients.astype(np.float32), bumps)
 
 
 def _shrunk(scores: np.ndarray, smoothness: np.ndarray, seen: np.ndarray) -> np.ndarray:

@@ -58,7 +58,7 @@ def train(
 
 def one_chart(points: np.ndarray, n_dims: int, sigma: float) -> Atlas:
     """The paper's model before it has networks: one chart, which only centres and scales the points."""
-    radius = np.float32([max(np.sqrt(points.var(0).sum()), sigma)])
+    radius = np.array([max(np.sqrt(points.var(0).sum()), sigma)], np.float32)
     frames, polynomials = (
         np.zeros((1, points.shape[1], n_dims), np.float32),
         np.zeros((1, 1, points.shape[1]), np.float32),

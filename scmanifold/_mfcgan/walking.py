@@ -35,7 +35,7 @@ def walk(manifold: Manifold, start: np.ndarray, end: np.ndarray, n_points: int) 
     charts = Charts(manifold.atlas)
     if manifold.atlas.is_published:
         ends = to_array(charts.encode(to_tensor(np.stack([start, end])[None], "cpu")))[0]
-        return _generated(charts, np.linspace(*ends, n_points))
+        return _generated(charts, np.linspace(ends[0], ends[1], n_points))
     nodes = np.vstack([start, end, manifold.anchors])
     lengths, before = dijkstra(_support_graph(manifold, nodes), directed=False, indices=1, return_predecessors=True)
     if np.isinf(lengths[0]):

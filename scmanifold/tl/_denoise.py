@@ -132,7 +132,7 @@ def denoise(
         fitted = fitted.with_batches(batch_key, batches, cells, located[:, :-1], rng)
 
     atlas = manifold.atlas
-    record = {
+    record: dict[str, Any] = {
         "n_dims": atlas.n_dims,
         "sigma": atlas.sigma,
         "n_charts": len(atlas.centres),

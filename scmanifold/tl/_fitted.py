@@ -92,9 +92,7 @@ class FittedManifold:
     def expected(self, points: np.ndarray) -> np.ndarray:
         """Features at these points in the input's units, as in a cell of typical depth."""
         counting = self.reading.counting
-        depth = (counting and counting.total) or self.reading.units.median_size
-        if counting is not None and counting.log_base and not counting.total:
-            depth = self.manifold.coordinates.typical_depth
+        depth = counting.total if counting and counting.total else self.manifold.coordinates.typical_depth
         return self.reading.restore(self.manifold.expected(points, depth), None, slice(None))
 
     def with_batches(
