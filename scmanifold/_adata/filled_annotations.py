@@ -15,7 +15,7 @@ from .annotations import real_cells
 from .matrix import is_dask
 
 MAX_LABELS = 50
-MEASUREMENT = re.compile(r"count|total|umi|reads|genes|feature|size|depth|^n[_A-Z]|^num", re.IGNORECASE)
+MEASUREMENT = re.compile(r"count|total|umi|reads|genes|feature|size|depth|^n[_A-Z]|^num|^sugar_level$", re.IGNORECASE)
 MAX_PICTURE_DIMS = 3
 N_NEARBY = 3
 

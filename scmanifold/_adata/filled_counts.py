@@ -48,6 +48,7 @@ def splice_matrices(
             own = choice[:, : matrix.shape[1]] if matrix.slot[0] != "raw" else choice[:, matrix.features]
             block = _gather(matrix.values, givers, own)
             if found is not None:
+                block = block.astype(np.float32) if block.dtype.kind == "f" else block  # SciPy has no float16
                 block = _at_one_depth(sp.csr_matrix(block), found, givers, own, ratios)
                 if index == lead:
                     shrink = depths[givers[:, 0]] / np.maximum(row_sums(block), 1)

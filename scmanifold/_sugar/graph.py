@@ -37,6 +37,10 @@ class Search:
             self.centres = Search(np.array([sample[rows].mean(0) for rows in members]), rng, device, CENTRE_REGION_SIZE)
         self.listings = self.centres(points, N_LISTINGS).indices
 
+    def by_region(self, rows: np.ndarray) -> np.ndarray:
+        """`rows` with near points near each other, which keeps sparse products over their graph in the cache."""
+        return rows if self.centres is None else rows[np.argsort(self.listings[rows, 0], kind="stable")]
+
     def among(self, kept: np.ndarray) -> "Search":
         """The same search over the points in a mask."""
         smaller = copy.copy(self)
@@ -72,15 +76,18 @@ class Search:
         return found
 
 
-def without(graph: Neighbors, dropped: np.ndarray) -> Neighbors:
-    """The graph of the points outside a mask. One that loses neighbours repeats its nearest remaining ones."""
-    indices, distances = graph.indices[~dropped], graph.distances[~dropped]
-    rows = np.flatnonzero(dropped[indices].any(1))
-    lost = dropped[indices[rows]]
+def subgraph(graph: Neighbors, rows: np.ndarray) -> Neighbors:
+    """The graph of the points at `rows`, in that order. One that loses neighbours repeats its nearest other ones."""
+    places = np.full(len(graph.indices), -1, np.int32)
+    places[rows] = np.arange(len(rows))
+    indices, distances = places[graph.indices[rows]], graph.distances[rows]
+    hurt = np.flatnonzero((indices < 0).any(1))
+    lost = indices[hurt] < 0
     n_left = np.sum(~lost, axis=1, keepdims=True)
     order = np.take_along_axis(lost.argsort(1, kind="stable"), np.arange(lost.shape[1]) % n_left, axis=1)
-    indices[rows], distances[rows] = indices[rows[:, None], order], distances[rows[:, None], order]
-    return Neighbors((np.cumsum(~dropped, dtype=np.int32) - 1)[indices], np.maximum.accumulate(distances, axis=1))
+    indices[hurt] = indices[hurt[:, None], order]
+    distances[hurt] = np.maximum.accumulate(distances[hurt[:, None], order], axis=1)
+    return Neighbors(indices, distances)
 
 
 def split(codes: np.ndarray) -> dict[int, np.ndarray]:

@@ -8,7 +8,7 @@ import torch
 from .._geometry.kernels import POPULATION_SHARE
 from .._geometry.neighbors import Neighbors
 from .degree import Density, dilution, measure_density, noise_correction
-from .graph import Search, without
+from .graph import Search, subgraph
 from .level import generation_level, whole_numbers
 from .mixture import Mixture, draw_mixture
 from .outliers import RANK, Evidence, strays, trust_points
@@ -52,7 +52,7 @@ class Generation:
         new, drawn = [np.empty((0, values.shape[1]), np.float32)], []
         amounts = (values.min(0) >= 0) & (self.recipe.rescale == "quantiles")
         for part in self.parts:
-            real = values if len(part.rows) == len(values) else values[part.rows]
+            real = values[part.rows]
             start = part.mixture.draw @ real
             moved = part.mixture.diffuse(start, real)
             new.append(match_quantiles(moved, real, part.counts, amounts))
@@ -94,7 +94,7 @@ def plan_generation(
 
     parts = []
     for stratum in strata:
-        rows = stratum.rows
+        rows = search.by_region(stratum.rows)
         if evidence is not None and stratum.aim != "populations" and isolated[rows].any():
             astray = strays(Search(points[rows], rng, device).graph(RANK + 1), evidence.residuals[rows])
             outliers[rows] = (isolated[rows] & astray) | (trust[rows] == 0)
@@ -102,7 +102,7 @@ def plan_generation(
             rows = rows[~outliers[rows]]
         outliers[rows] = False
         if len(stratum.rows) == len(points) and stratum.aim == "populations":
-            own = without(graph, outliers)
+            own = subgraph(graph, rows)
             density = Density(overall.points[rows], overall.bandwidth[rows], overall.degree[rows])
         else:
             own = Search(points[rows], rng, device).graph(n_neighbors)

@@ -127,6 +127,7 @@ def sugar(
     require_count(n_neighbors, "n_neighbors", 2)
     require_count(n_steps, "n_steps", 0)
     require_choice(scale, "scale", SCALES)
+    require_choice(screen, "screen", [None, True, False])
     require_key(key_added)
     rng, target, use_rep = np.random.default_rng(rng), pick_device(device), None if use_rep == "X" else use_rep
     cells = read_cells(adata, layer=layer, use_rep=use_rep, scale="auto" if use_rep else scale, min_cells=MIN_CELLS)

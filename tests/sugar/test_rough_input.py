@@ -104,6 +104,16 @@ def test_small_and_degenerate_data_give_finite_cells_in_range(n_real, n_features
     assert np.abs(made.X - x.mean(0)).max() <= 3 * np.ptp(x) + 1e-5
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "float16"])
+def test_counts_keep_their_type_and_never_wrap_around(dtype):
+    x = np.minimum(scm.datasets.simulate(150)[1].X.toarray(), 250)
+    x[:, 0] = 250
+    made = scm.tl.sugar(ad.AnnData(x.astype(dtype))).X[150:]
+    assert made.dtype == dtype
+    assert made[:, 0].min() > 100
+    assert not (made % 1).any()
+
+
 def test_only_an_embedding(panel):
     adata = ad.AnnData(obs=panel.obs, obsm={"X_latent": panel.X})
     filled = scm.tl.sugar(adata, use_rep="X_latent")
