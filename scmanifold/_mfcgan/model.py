@@ -8,7 +8,7 @@ import torch
 from .._training.device import to_tensor
 from .atlas import Atlas, Charts
 from .batches import BatchEffects
-from .measured import Coordinates, Measured
+from .measured import MAX_NARROW, Coordinates, Measured
 from .noise import Noise, Prior, count_posterior, gaussian_posterior
 from .outliers import shares_kept
 from .readout import Readout
@@ -23,6 +23,11 @@ class Manifold:
     signal: np.ndarray
     anchors: np.ndarray  # fitted cells on the manifold, which mark where it has support
     masses: np.ndarray  # how many cells each anchor stands for
+
+    @property
+    def only_projects(self) -> bool:
+        """As published; and for many Gaussian features, where large residuals are mostly single molecules, scaled."""
+        return self.atlas.is_published or (self.noise.kept is not None and len(self.signal) > MAX_NARROW)
 
     def locate(self, cells: Measured, device: torch.device | str = "cpu") -> np.ndarray:
         """Each cell's point on the manifold, and in a last column its distance from there."""
@@ -59,14 +64,14 @@ class Manifold:
             if batches is not None:
                 effect = to_tensor(effects[groups[rows]], device)
                 expected = expected * effect if kept is None else expected + effect
-            if self.atlas.is_published:  # the published method only projects
+            if self.only_projects:
                 posterior = expected
             elif kept is None:
                 posterior = count_posterior(values, expected, levels.rsqrt_().mul_(spreads))
             else:
                 posterior = gaussian_posterior(values, expected, spreads, kept)
             result[rows] = posterior.cpu().numpy()
-        if self.noise.recurring is not None and not self.atlas.is_published:
+        if self.noise.recurring is not None and not self.only_projects:
             shares = shares_kept(self.readout, self.noise.recurring, cells, points)[:, features]
             shares.eliminate_zeros()
             if shares.nnz:

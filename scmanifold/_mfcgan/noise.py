@@ -8,7 +8,7 @@ import torch
 
 from .._geometry.arrays import dense, slices
 from .._training.device import to_tensor
-from .measured import MAX_NARROW, Measured
+from .measured import Measured
 from .readout import FLOOR, Readout
 
 BLOCK_ENTRIES = {"cpu": 2**17, "other": 2**25}  # a CPU block stays in cache
@@ -56,10 +56,10 @@ class Prior:
 
 
 def fit_gaussian(prior: Prior, cells: Measured, points: np.ndarray, sigma: float) -> Noise:
-    """Among few features, one whose residuals far exceed `sigma` keeps the excess."""
+    """A feature whose residuals far exceed `sigma` keeps the excess."""
     squares = sum((values - expected).square().sum(0) for _, values, expected, _ in prior.beside(cells, points))
     variances = np.maximum(torch.as_tensor(squares).cpu().numpy() / len(points), 1e-30)
-    excess = (variances > 2 * sigma**2) & (len(variances) <= MAX_NARROW)
+    excess = variances > 2 * sigma**2
     return Noise(variances, np.where(excess, 1 - sigma**2 / np.maximum(variances, sigma**2), 0).astype(np.float32))
 
 

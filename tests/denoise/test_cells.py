@@ -85,7 +85,7 @@ def test_z_scored_genes(rna, make):
     scaled, truth = ((x - values.mean(0)) / (values.std(0) + 1e-3) for x in (values, truth))
     adata = AnnData(scaled, layers={"truth": truth})
     scm.tl.denoise(adata)
-    assert error_left(adata) < 0.6
+    assert error_left(adata) < 0.2
 
 
 def test_ion_counts_come_back_as_ion_counts(panel):
