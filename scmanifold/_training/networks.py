@@ -1,6 +1,6 @@
 """Stacks of equally shaped networks that run as one batched product."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -43,11 +43,14 @@ class Networks:
     def parameters(self) -> list[torch.Tensor]:
         return [*self.matrices, *self.biases]
 
-    def __call__(self, x: torch.Tensor, which: slice | None = None) -> torch.Tensor:
-        """Run all the networks, or those in `which`."""
+    def __call__(
+        self, x: torch.Tensor, which: slice | None = None, hidden: Callable[[torch.Tensor], torch.Tensor] | None = None
+    ) -> torch.Tensor:
+        """Run all the networks, or those in `which`. `hidden`, such as dropout, acts on each hidden layer."""
         matrices, biases = (xs if which is None else [x[which] for x in xs] for xs in (self.matrices, self.biases))
         for matrix, bias in zip(matrices[:-1], biases[:-1], strict=True):
             x = torch.nn.functional.leaky_relu_(torch.baddbmm(bias, x, matrix), LEAK)
+            x = x if hidden is None else hidden(x)
         return torch.baddbmm(biases[-1], x, matrices[-1])
 
     def weights(self) -> Weights:

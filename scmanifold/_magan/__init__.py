@@ -1,0 +1,1 @@
+"""MAGAN: two generators that carry cells between two kinds of measurement."""

@@ -1,0 +1,95 @@
+"""Markers, pairs, labels and the user's loss, as one cost of matching a cell of A with a cell of B."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, one_hot
+
+from .domain import Domain, Knowledge
+from .transport import cosine_cost
+
+FEW_LINKS = 3
+MAX_ANCHORS = 128
+LABEL_PENALTY = 1.0  # on the scale of a cosine distance
+
+
+class Guide:
+    """Links are columns that mean the same on both sides: `a` and `b`, centred together, with `weights`."""
+
+    def __init__(self, domains: tuple[Domain, Domain], knowledge: Knowledge) -> None:
+        self.domains, self.knowledge = domains, knowledge
+        self.n_markers = domains[0].markers.shape[1]
+        self.same_kind = self.n_markers > 0 and not any(domain.side.is_rna for domain in domains)
+        step = max(1, -(-len(knowledge.pairs) // MAX_ANCHORS))
+        n_labels = max(int(domain.labels.max()) + 1 for domain in domains)
+        levels, reliabilities = [], []
+        for domain, paired in zip(domains, knowledge.pairs[::step].T, strict=True):
+            known = _known_links(domain, paired, n_labels)
+            keep = 1 if self.same_kind else 0.25 if domain.side.is_rna else 0.5
+            markers = _levels(domain, domain.markers, keep, one_unit=not domain.side.is_rna)
+            levels.append(torch.cat([markers, _levels(domain, known, 0.5, one_unit=False)], 1))
+            reliabilities.append(domain.reliability(torch.cat([domain.markers, known], 1)))
+        centre = (domains[0].mass @ levels[0] + domains[1].mass @ levels[1]) / 2
+        self.a, self.b = levels[0] - centre, levels[1] - centre
+        self.reliabilities = reliabilities
+        self.few = len(centre) <= FEW_LINKS
+        weights = (reliabilities[0] * reliabilities[1]).sqrt()
+        self.weights = normalize(torch.ones_like(weights) if self.few else weights, dim=0)
+
+    def cost(self, rows_a: Tensor, rows_b: Tensor, emphasis: Tensor | float = 1) -> Tensor:
+        """The cost of each pairing of these rows. `emphasis` multiplies the links' weights."""
+        weights = self.weights * emphasis
+        a, b = self.a[rows_a] * weights, self.b[rows_b] * weights
+        if not len(self.weights):
+            cost = a.new_zeros((*a.shape[:-1], b.shape[-2]))
+        elif self.few or self.same_kind:  # with so few links, a direction says too little
+            spread = (a.var(-2) + b.var(-2)).sum(-1)[..., None, None]
+            cost = torch.cdist(a, b).square_().div_(spread + 1e-9)
+        else:
+            cost = cosine_cost(a, b)
+        domain_a, domain_b = self.domains
+        if self.knowledge.loss is not None:
+            own = self.knowledge.loss(domain_a.custom[rows_a][..., None, :], domain_b.custom[rows_b][..., None, :, :])
+            own = own - own.min()
+            cost += own / (own.mean() + 1e-9)
+        if domain_a.labels.max() >= 0:
+            labels_a, labels_b = domain_a.labels[rows_a][..., None], domain_b.labels[rows_b][..., None, :]
+            cost += LABEL_PENALTY * ((labels_a != labels_b) & (labels_a >= 0) & (labels_b >= 0))
+        return cost
+
+    def pin_pairs(self, plan: Tensor, rows_a: Tensor, rows_b: Tensor) -> None:
+        """Send nine tenths of each paired cell's mass to its partner. The sorted rows must hold every pair."""
+        in_a, in_b = (
+            torch.searchsorted(rows, torch.tensor(np.ascontiguousarray(paired), device=plan.device))
+            for rows, paired in zip((rows_a, rows_b), self.knowledge.pairs.T, strict=True)
+        )
+        mass = plan.sum() / min(plan.shape)
+        plan[in_a] *= 0.1
+        plan[:, in_b] *= 0.1
+        plan[in_a, in_b] += 0.9 * mass
+
+
+def _known_links(domain: Domain, paired: np.ndarray, n_labels: int) -> Tensor:
+    """Each cell's likeness, within its own side, to each paired cell and to each label's cells."""
+    smooth = domain.smooth(domain.coordinates, 0.5)
+    members = one_hot(domain.labels + 1, n_labels + 1)[:, 1:].float()
+    anchors = torch.cat([smooth[paired], members.T @ smooth])
+    likeness = normalize(domain.coordinates, dim=1) @ normalize(anchors, dim=1).T
+    return torch.cat([likeness, members], 1)
+
+
+def _levels(domain: Domain, values: Tensor, keep: float, *, one_unit: bool) -> Tensor:
+    """Smoothed values, from 0 in the lowest population to 1 in the highest.
+
+    Unlike a z-score, this does not move with the populations' shares. A column whose range is only noise, or small beside
+    that of columns in the same unit, is not stretched: the population that would light it up may be missing.
+    """
+    if not values.shape[1]:
+        return values
+    values = values.clamp(max=values.mean(0) + 10 * values.std(0))
+    local = domain.smooth(values)
+    low, high = torch.quantile(domain.smooth(local), values.new_tensor([0.02, 0.99]), dim=0)
+    span = torch.maximum(high - low, (values - local).std(0)) + 1e-6
+    if one_unit and len(span) > FEW_LINKS:
+        span = span.clamp(min=span.median())
+    return (local.lerp(values, keep) - low) / span

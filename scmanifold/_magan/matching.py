@@ -1,0 +1,109 @@
+"""A first, linear match: transport and CCA in turn, on small samples, in several runs at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._geometry.neighbors import nearest_tensors
+from .._training.device import to_tensor
+from .guide import Guide
+from .transport import Projection, canonical_axes, transport, weighted_correlations
+
+N_ROUNDS = 8
+N_AXES = 24
+LINK_SHARE = 0.4  # of the cost; the rest is distance on the canonical axes
+SAMPLE_SIZE, VOTER_SIZE, N_VOTERS = 900, 400, 6
+TOLERANCE = 0.004  # of the links' agreement, within which the more balanced schedule is taken
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Transport and CCA settings in the first and the last round."""
+
+    balance: tuple[float, float]
+    blur: tuple[float, float]
+    ridge: tuple[float, float] = (0.5, 0.1)
+
+
+# From equal shares of the populations to any shares.
+SCHEDULES = [Schedule((1, 0.4), (0.1, 0.04)), Schedule((0.1, 0.15), (0.05, 0.04)), Schedule((0.02, 0.05), (0.05, 0.04))]
+# A few links can always be made to agree, so they cannot choose a schedule.
+FEW_LINKS_SCHEDULE = Schedule((0.5, 0.5), (0.12, 0.06), (0.5, 0.4))
+
+
+@dataclass(frozen=True)
+class Match:
+    """Both sides in each run's canonical space, as runs by cells by axes. The first run is the main one."""
+
+    a: Tensor
+    b: Tensor
+    schedule: Schedule
+
+    def consensus(self) -> tuple[Tensor, Tensor]:
+        """Coordinates whose inner product is the mean over the runs."""
+        a, b = (x.transpose(0, 1).flatten(1) / len(x) ** 0.5 for x in (self.a, self.b))
+        return a, b
+
+
+def match(guide: Guide, inputs: tuple[Tensor, Tensor], rng: np.random.Generator) -> Match:
+    """Choose how balanced the transport is by how well the links then agree, and repeat that run under perturbations."""
+    (rows_a, mass_a), (rows_b, mass_b) = (domain.sample(SAMPLE_SIZE, rng) for domain in guide.domains)
+    schedules = [FEW_LINKS_SCHEDULE] if guide.few else SCHEDULES
+    to_a, to_b = _alternate(guide.cost(rows_a, rows_b), inputs[0][rows_a], inputs[1][rows_b], mass_a, mass_b, schedules)
+    a, b = to_a(inputs[0]), to_b(inputs[1])
+    agreement = [
+        _link_agreement(guide, x[rows_a], y[rows_b], (rows_a, rows_b), (mass_a, mass_b))
+        for x, y in zip(a, b, strict=True)
+    ]
+    best = next(run for run, value in enumerate(agreement) if value >= max(agreement) - TOLERANCE)
+
+    (rows_a, mass_a), (rows_b, mass_b) = (_perturbed_samples(d.coordinates, d.mass, rng) for d in guide.domains)
+    emphasis = to_tensor(rng.lognormal(0, 0.3, (N_VOTERS, 1, len(guide.weights))), a.device)
+    cost = guide.cost(rows_a, rows_b, emphasis)
+    to_a, to_b = _alternate(cost, inputs[0][rows_a], inputs[1][rows_b], mass_a, mass_b, [schedules[best]] * N_VOTERS)
+    return Match(
+        torch.cat([a[best, None], to_a(inputs[0])]), torch.cat([b[best, None], to_b(inputs[1])]), schedules[best]
+    )
+
+
+def blend(link_cost: Tensor, a: Tensor, b: Tensor, link_share: float = LINK_SHARE) -> Tensor:
+    """The links' cost, mixed with the cosine distance between unit vectors."""
+    return (a @ (b.mT * (link_share - 1))).add_(link_cost, alpha=link_share).add_(1 - link_share)
+
+
+def _alternate(
+    link_cost: Tensor, a: Tensor, b: Tensor, mass_a: Tensor, mass_b: Tensor, schedules: list[Schedule]
+) -> tuple[Projection, Projection]:
+    balances, blurs = (
+        to_tensor(np.geomspace(*np.array([getattr(s, name) for s in schedules]).T, N_ROUNDS), a.device)[..., None, None]
+        for name in ("balance", "blur")
+    )
+    ridges = np.geomspace(*schedules[0].ridge, N_ROUNDS)
+    cost = link_cost.expand(len(schedules), -1, -1).clone()
+    for balance, blur, ridge in zip(balances, blurs, ridges, strict=True):
+        to_a, to_b = canonical_axes(transport(cost, mass_a, mass_b, blur, balance, 10), a, b, N_AXES, ridge)
+        cost = blend(link_cost, to_a(a), to_b(b))
+    return to_a, to_b
+
+
+def _link_agreement(
+    guide: Guide, a: Tensor, b: Tensor, rows: tuple[Tensor, Tensor], masses: tuple[Tensor, Tensor]
+) -> float:
+    """Mean correlation between cells' links and those of their neighbours from the other side."""
+    links_a, links_b = guide.a[rows[0]], guide.b[rows[1]]
+    from_b, from_a = links_b[nearest_tensors(a, b, 10)[0]].mean(1), links_a[nearest_tensors(b, a, 10)[0]].mean(1)
+    both = weighted_correlations(links_a, from_b, masses[0]) + weighted_correlations(links_b, from_a, masses[1])
+    return float(both @ guide.weights**2) / 2
+
+
+def _perturbed_samples(coordinates: Tensor, mass: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Rows and masses for each voter, with the populations' shares tilted at random."""
+    size = min(VOTER_SIZE, len(mass))
+    rows = torch.tensor(
+        np.stack([rng.choice(len(mass), size, replace=False) for _ in range(N_VOTERS)]), device=mass.device
+    )
+    tilt = (coordinates[rows] @ to_tensor(rng.normal(size=(N_VOTERS, coordinates.shape[1], 1)), mass.device))[..., 0]
+    tilted = mass[rows] * (0.25 * tilt / (tilt.std(1, keepdim=True) + 1e-9)).clamp(-0.5, 0.5).exp()
+    return rows, tilted / tilted.sum(1, keepdim=True)

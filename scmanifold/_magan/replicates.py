@@ -1,0 +1,74 @@
+"""Putting B's own values in A's units, when both measure the same features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._geometry.arrays import column_correlations
+from .batches import Populations, find_populations
+
+N_QUANTILES = 101
+MAX_QUANTILE_FEATURES = 500
+
+
+@dataclass(frozen=True)
+class Correction:
+    """Map each feature's quantiles, shift each population, and predict a feature that B failed to measure."""
+
+    quantiles_b: np.ndarray  # quantiles by features; one row for a plain shift
+    quantiles_a: np.ndarray
+    populations: Populations | None
+    shifts: np.ndarray
+    kept: np.ndarray  # for each feature, the share of the cell's own value beside the prediction
+
+    def __call__(self, values: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        mapped = predicted + self.kept * (_map_quantiles(values, self.quantiles_b, self.quantiles_a) - predicted)
+        return mapped if self.populations is None else self.populations.move(mapped, self.shifts)
+
+
+def fit_correction(
+    values: tuple[np.ndarray, np.ndarray],
+    weights: tuple[np.ndarray, np.ndarray],
+    predicted: np.ndarray,
+    rng: np.random.Generator,
+) -> Correction:
+    """`weights` give both sides the same mixture of populations. `predicted` is B's image in A."""
+    (a, b), (weights_a, weights_b) = values, weights
+    if a.shape[1] > MAX_QUANTILE_FEATURES:  # most genes are zero in most cells, and have no quantiles to speak of
+        mean_a, mean_b = (np.average(x, 0, w).astype(np.float32)[None] for x, w in zip(values, weights, strict=True))
+        return Correction(mean_b, mean_a, None, np.empty(0, np.float32), np.ones(a.shape[1], np.float32))
+    quantiles = [_quantiles(x, w) for x, w in ((b, weights_b), (a, weights_a))]
+    kept = _kept_share(b, predicted, a.std(0))
+    mapped = Correction(quantiles[0], quantiles[1], None, np.empty(0), kept)(b, predicted)
+    populations = find_populations(a, weights_a, a.shape[1], rng)
+    shifts = populations.shifts(mapped, weights_b)
+    return Correction(quantiles[0], quantiles[1], populations, shifts, kept)
+
+
+def lost_features(values: np.ndarray, predicted: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    return _kept_share(values, predicted, spread) < 0.5
+
+
+def _kept_share(values: np.ndarray, predicted: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """0 for a feature that marks populations on the other side, where it has this `spread`, but not here."""
+    signal = predicted.std(0) / (spread + 1e-6)
+    followed = column_correlations(values, predicted) / np.clip(signal, 1e-3, 1)
+    return np.where(signal > 0.4, np.clip((followed - 0.5) / 0.3, 0, 1), 1).astype(np.float32)
+
+
+def _quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    levels = np.linspace(0.002, 0.998, N_QUANTILES)
+    return np.quantile(values, levels, axis=0, weights=weights, method="inverted_cdf").astype(np.float32)
+
+
+def _map_quantiles(values: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Beyond the fitted range the map goes on in a straight line, so that treated cells keep their shift."""
+    if len(source) == 1:
+        return values + (target - source)
+    mapped = np.empty_like(values)
+    for column, (own, knots, images) in enumerate(zip(values.T, source.T, target.T, strict=True)):
+        distinct, ties = np.unique(knots, return_inverse=True)
+        means = np.bincount(ties, images) / np.bincount(ties)
+        slope = np.clip(images.std() / (knots.std() + 1e-6), 0.25, 4)
+        mapped[:, column] = np.interp(own, distinct, means) + slope * (own - own.clip(distinct[0], distinct[-1]))
+    return mapped

@@ -1,0 +1,147 @@
+"""Aligning two objects with MAGAN."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import torch
+from anndata import AnnData
+
+from .._adata.annotations import require_key
+from .._adata.store import pack, read_field
+from .._adata.write import write_results
+from .._markers import find_links
+from .._markers.links import Shared
+from .._training.device import pick_device
+from ._align_fit import (
+    Evidence,
+    describe,
+    has_few_links,
+    read_recipe,
+    run_alignment,
+    warn_if_no_better_than_shuffled,
+)
+from ._align_inputs import read_inputs, read_labels, read_pairs, warn_of_few_links
+from ._align_replicates import layer_of_a, layer_of_b, same_features
+from ._aligned import CALL, load_alignment, result_fields, side_record
+
+PerSide: TypeAlias = str | tuple[str | None, str | None] | None
+
+
+def align(
+    adata_a: AnnData,
+    adata_b: AnnData,
+    shared: Shared = None,
+    *,
+    pairs: Iterable[tuple[str, str]] | None = None,
+    labels_key: PerSide = None,
+    correspondence: Callable[[Any, Any], torch.Tensor] | None = None,
+    layer: PerSide = None,
+    use_rep: PerSide = None,
+    scale: str | tuple[str, str] = "auto",
+    batch_key: PerSide = None,
+    fit_on: PerSide = None,
+    keep_space: bool = False,
+    write_layer: bool = True,
+    key_added: str = "magan",
+    recipe: Literal["default", "paper"] = "default",
+    loss_weights: Mapping[str, float] | None = None,
+    max_steps: int | None = None,
+    rng: int | np.random.Generator | None = 0,
+    device: str | torch.device | None = None,
+) -> None:
+    """Put the cells of two experiments in one space, and translate each into the other's features.
+
+    Either object may be cytometry, antibody counts or RNA, raw or transformed. `labels_key`, `layer`, `use_rep`,
+    `scale`, `batch_key` and `fit_on` take one value for both objects, or a pair `(a, b)`.
+
+    Parameters
+    ----------
+    adata_a, adata_b
+        The two experiments, with at least 20 cells each. They need have no cell in common.
+    shared
+        The features that measure the same thing. `None` links every marker that can be linked, and `[]` none. A list
+        restricts the links to these markers, named as people say them. A mapping links a feature of A to one or
+        several of B. A table with the columns `a`, `b` and `sign` also allows opposite features.
+    pairs
+        `(cell in A, cell in B)` names of cells that are known to correspond. One pair is enough to run.
+    labels_key
+        An `obs` column of labels. Labels that both sides use are matched; cells may have none.
+    correspondence
+        Your own loss, low for cells that correspond: `lambda a, b: (a["CD8"] - b["CD8A"]) ** 2`. Each name gives a
+        torch tensor of transformed values. Return one loss for each pairing, without summing.
+    layer
+        The layer to read in place of `X`.
+    use_rep
+        An `obsm` entry to use in place of principal components. Links and translations still use the features.
+    scale
+        `"auto"`, `"counts"`, `"antibody_counts"`, `"ion_counts"`, `"fluorescence"` or `"transformed"`.
+    batch_key
+        An `obs` column of donors or runs within a side, which then mix in the embedding.
+    fit_on
+        A boolean `obs` column. Fit on these cells, such as the controls, and apply to all.
+    keep_space
+        Leave A and its earlier alignment as they are, and map B into that embedding.
+    write_layer
+        Whether to write the corrected layer when the two have the same features. B's is dense.
+    key_added
+        Replaces `magan` in every key.
+    recipe
+        `"paper"` is the published training, which takes hours unless `max_steps` is given.
+    loss_weights
+        Weights of `"correspondence"`, `"reconstruction"` and `"adversarial"`.
+    max_steps
+        The number of training steps.
+    rng
+        A seed or a generator.
+    device
+        A torch device; by default a GPU when there is one.
+
+    Returns
+    -------
+    Nothing. Both objects gain these fields:
+
+    - `obsm["X_magan"]`: the joint embedding.
+    - `obsm["magan_translated"]`: the other side's markers or linked genes, named in `uns["magan"]["translated"]`.
+    - `obs["magan_confidence"]`: the chance that the cell is matched with the right major population.
+    - `obs["magan_support"]`: the part of that which says whether it has a counterpart at all.
+    - `layers["magan"]`: if the features are the same, the values in A's units.
+    - `uns["magan"]`: the links, the scale, the channels left out, the losses and the model.
+
+    Examples
+    --------
+    >>> import scmanifold as scm
+    >>> panel, rna = scm.datasets.simulate()
+    >>> cytof, rna = panel[::2].copy(), rna[1::2].copy()
+    >>> scm.tl.align(cytof, rna)
+    >>> cytof.obsm["X_magan"].shape[1] == rna.obsm["X_magan"].shape[1]
+    True
+    """
+    require_key(key_added)
+    settings, target = read_recipe(recipe, loss_weights, max_steps), pick_device(device)
+    inputs = read_inputs(
+        (adata_a, adata_b), layer=layer, use_rep=use_rep, scale=scale, batch_key=batch_key, fit_on=fit_on
+    )
+    links = find_links(inputs[0].cells.var, inputs[1].cells.var, shared)
+    evidence = Evidence(links, read_pairs(inputs, pairs), read_labels(inputs, labels_key), correspondence)
+    space = fit_id = None
+    if keep_space and key_added in adata_a.uns:
+        fit_id = load_alignment(adata_a, key_added, "adata_a").fit_id
+        space = np.asarray(read_field(adata_a, "obsm", f"X_{key_added}", CALL, "adata_a"))
+    b_order = same_features(inputs) if write_layer else None
+
+    result = run_alignment(inputs, evidence, settings, np.random.default_rng(rng), target, b_order=b_order, space=space)
+    if has_few_links(result, evidence):
+        warn_of_few_links(inputs, result.links, shared)
+    warn_if_no_better_than_shuffled(result)
+
+    model = result.alignment
+    entry = pack(model, fit_id=fit_id, recipe=recipe, **describe(result, inputs, settings))
+    fields = [
+        result_fields(key_added, mapped, other, entry | side_record(side, source.cells, other))
+        for side, source, mapped, other in zip("ab", inputs, result.mapped, (model.b, model.a), strict=True)
+    ]
+    same = b_order is not None
+    fields[0]["layers"] = {key_added: layer_of_a(inputs[0].cells) if same and space is None else None}
+    fields[1]["layers"] = {key_added: layer_of_b(model, inputs[1].cells, result.mapped[1].images) if same else None}
+    write_results(*[(adata_a, fields[0])] * (space is None), (adata_b, fields[1]))

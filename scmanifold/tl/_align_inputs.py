@@ -1,0 +1,160 @@
+"""Reading and checking what `align` is given."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from anndata import AnnData
+
+from .._adata.annotations import find_cells, read_batches, read_fit_rows, read_groups, some
+from .._adata.cells import Cells, read_cells, require_anndata
+from .._adata.events import suspect_events
+from .._adata.scales import MAX_PANEL
+from .._markers import Link, feature_names, find_features, find_links, is_genes
+from .._markers.links import Shared
+from ._aligned import read_representation
+
+logger = logging.getLogger("scmanifold")
+
+MIN_CELLS = 20
+NAMES = ("adata_a", "adata_b")
+
+
+@dataclass(frozen=True)
+class Input:
+    adata: AnnData
+    cells: Cells
+    representation: Cells | None
+    rows: np.ndarray  # the cells to fit on
+    batches: pd.Categorical
+    is_rna: bool
+    options: dict[str, Any]
+
+
+def read_inputs(objects: Sequence[AnnData], **options: Any) -> list[Input]:
+    """`options` hold one value for both sides, or a pair."""
+    for adata, name in zip(objects, NAMES, strict=True):
+        require_anndata(adata, name)
+    if objects[0] is objects[1]:
+        raise ValueError("adata_a and adata_b are the same object. Pass two objects, one for each experiment.")
+    both = {option: for_each_side(value, option) for option, value in options.items()}
+    return [_read_input(objects[s], NAMES[s], {option: pair[s] for option, pair in both.items()}) for s in (0, 1)]
+
+
+def for_each_side(value: Any, option: str) -> tuple[Any, Any]:
+    if not isinstance(value, tuple | list):
+        return value, value
+    if len(value) != 2:
+        raise ValueError(f"{option} must be one value for both objects, or a pair (a, b), not {value!r}.")
+    return value[0], value[1]
+
+
+def _read_input(adata: AnnData, name: str, options: dict[str, Any]) -> Input:
+    representation = read_representation(adata, options["use_rep"], name)
+    if representation is not None and adata.X is None and options["layer"] is None:
+        cells = representation
+    else:
+        cells = read_cells(adata, layer=options["layer"], scale=options["scale"], name=name, min_cells=MIN_CELLS)
+    rows = read_fit_rows(adata, options["fit_on"], MIN_CELLS, name)
+    live = rows[~suspect_events(adata, cells)[rows]]
+    is_rna = cells.units.scale == "counts" or len(cells.names) > MAX_PANEL or is_genes(feature_names(cells.var))
+    batches = read_batches(adata, options["batch_key"], name)
+    return Input(adata, cells, representation, live if len(live) >= MIN_CELLS else rows, batches, is_rna, options)
+
+
+def read_pairs(inputs: Sequence[Input], pairs: Iterable[tuple[str, str]] | pd.DataFrame | None) -> np.ndarray:
+    """Pairs by sides, as rows."""
+    listed = [] if pairs is None else pairs.to_numpy().tolist() if isinstance(pairs, pd.DataFrame) else None
+    if listed is None:
+        listed = list(pairs.items() if isinstance(pairs, dict) else pairs)  # type: ignore[arg-type]
+    if not listed:
+        return np.empty((0, 2), np.int64)
+    if any(isinstance(pair, str) or np.size(pair) != 2 for pair in listed):
+        raise ValueError("pairs must be a list of (cell in adata_a, cell in adata_b), even for one pair.")
+    columns = []
+    for side, cells, name in zip(inputs, zip(*listed, strict=True), NAMES, strict=True):
+        rows = find_cells(side.adata, cells, "pairs", name)
+        if (repeated := pd.Index(rows).duplicated()).any():
+            raise ValueError(f"pairs names a cell of {name} twice: {some(np.array(cells)[repeated])}. Give each once.")
+        if (unused := ~np.isin(rows, side.rows)).any():
+            raise ValueError(
+                f"pairs names cells of {name} that take no part in the fit, being generated, not live or outside "
+                f"`fit_on`: {some(np.array(cells)[unused])}. Leave them out."
+            )
+        columns.append(rows)
+    return np.column_stack(columns)
+
+
+def read_labels(inputs: Sequence[Input], labels_key: Any) -> list[np.ndarray]:
+    """Codes of the labels that both sides use; -1 for other labels and for none."""
+    if labels_key is None:
+        return [np.full(side.adata.n_obs, -1) for side in inputs]
+    keys = for_each_side(labels_key, "labels_key")
+    groups = [
+        read_groups(side.adata, key, "labels_key", name) for side, key, name in zip(inputs, keys, NAMES, strict=True)
+    ]
+    # A column of whole numbers becomes floats when it has a missing value.
+    texts = [
+        pd.Index([f"{c:.0f}" if isinstance(c, float) else str(c).strip().casefold() for c in g.categories])
+        for g in groups
+    ]
+    common = texts[0].unique().intersection(texts[1].unique())
+    if common.empty:
+        raise ValueError(
+            f"labels_key: no label is on both sides. adata_a has {some(groups[0].categories)} and adata_b has "
+            f"{some(groups[1].categories)}. Give the same populations the same names."
+        )
+    return [np.append(common.get_indexer(text), -1)[group.codes] for text, group in zip(texts, groups, strict=True)]
+
+
+def warn_of_few_links(inputs: Sequence[Input], links: list[Link], shared: Shared) -> None:
+    used = {position for link in links for position in link.a}
+    possible = [] if shared is None else find_links(inputs[0].cells.var, inputs[1].cells.var, None)
+    others = [link.name for link in possible if not used.intersection(link.a)]
+    advice = f"These could be linked too: {some(others, 40)}." if others else "Add `pairs` or `labels_key` if you can."
+    warnings.warn(
+        f"Only {len(links)} link{'s' * (len(links) > 1)} ({some(link.name for link in links)}) can say little about "
+        f"which cells correspond: populations that are alike in them are matched by structure alone. {advice}",
+        stacklevel=4,
+    )
+
+
+class Features(dict):
+    """What a user's loss is given for one side: `features[name]` is a tensor of that feature's transformed values."""
+
+    def __init__(self, positions: dict[str, int], columns: torch.Tensor | None) -> None:
+        self.positions, self.columns = positions, columns
+
+    def __missing__(self, name: str) -> torch.Tensor:
+        if self.columns is None:  # a trial call, to learn which features the loss reads
+            self.positions.setdefault(name, len(self.positions))
+            return torch.ones(2)
+        return self.columns[..., self.positions[name]]
+
+
+def read_loss(inputs: Sequence[Input], loss: Callable | None) -> tuple[Callable | None, list[np.ndarray]]:
+    """The loss as a function of two blocks of columns, and those columns' positions on each side."""
+    if loss is None:
+        return None, [np.empty(0, np.int64)] * 2
+    asked: list[dict[str, int]] = [{}, {}]
+    trial = loss(Features(asked[0], None), Features(asked[1], None)) if callable(loss) else None
+    if not isinstance(trial, torch.Tensor) or trial.shape != (2,) or not all(asked):
+        raise TypeError(
+            "correspondence must be a function of (a, b) that reads features of both by name and returns one loss for "
+            "each pairing, without summing, such as `lambda a, b: (a['CD8'] - b['CD8A']) ** 2`."
+        )
+
+    def on_columns(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        values = loss(Features(asked[0], a), Features(asked[1], b))
+        if not values.isfinite().all():
+            raise FloatingPointError(
+                "The `correspondence` function gave a loss that is not finite. Nothing was written."
+            )
+        return values
+
+    return on_columns, [find_features(side.cells.var, list(names)) for side, names in zip(inputs, asked, strict=True)]

@@ -1,0 +1,79 @@
+"""Carrying labels across an alignment."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import torch
+from anndata import AnnData
+
+from .._adata.annotations import read_groups, real_cells
+from .._adata.matrix import map_rows
+from .._adata.store import read_field
+from .._adata.write import write_results
+from .._magan.voting import choose_voters
+from .._training.device import pick_device
+from ._aligned import CALL, load_same_fit
+
+
+def transfer_labels(
+    source: AnnData, target: AnnData, key: str, *, fit_key: str = "magan", device: str | torch.device | None = None
+) -> None:
+    """Label the target's cells by the vote of their neighbours among the source's.
+
+    Parameters
+    ----------
+    source, target
+        Objects in the same embedding.
+    key
+        The column of `source.obs` to transfer. Cells may have no label.
+    fit_key
+        The `key_added` of the alignment.
+    device
+        A torch device; by default a GPU when there is one.
+
+    Returns
+    -------
+    Nothing. `target` gains these fields:
+
+    - `obs[key + "_transferred"]`: the label, or NaN where the cell has no counterpart among the labelled cells.
+    - `obs[key + "_probability"]`: the chance that the leading label is right.
+    - `uns[key + "_transferred_colors"]`: the source's colours, if it has them.
+
+    Examples
+    --------
+    >>> import scmanifold as scm
+    >>> panel, rna = scm.datasets.simulate()
+    >>> cytof, rna = panel[::2].copy(), rna[1::2].copy()
+    >>> scm.tl.align(cytof, rna)
+    >>> scm.tl.transfer_labels(rna, cytof, "cell_type")
+    >>> sure = cytof[cytof.obs["cell_type_probability"] > 0.9]
+    """
+    load_same_fit(fit_key, source=source, target=target)
+    labels, rows = read_groups(source, key, "key", "source"), real_cells(source)
+    codes = labels.codes[rows].astype(np.int64)
+    if not (codes >= 0).any():
+        raise ValueError(f"source.obs[{key!r}] has no label on any measured cell.")
+    (known, trusted), (points, support) = (
+        _read(adata, fit_key, name) for adata, name in ((source, "source"), (target, "target"))
+    )
+
+    voters = choose_voters(known[rows], codes, trusted[rows], np.random.default_rng(0))
+    voted, probability = map_rows(points, partial(voters, device=pick_device(device)), 2, support[:, None]).T
+
+    transferred = pd.Categorical.from_codes(voted.astype(np.int64), dtype=labels.dtype)
+    fields = {f"{key}_transferred": transferred, f"{key}_probability": probability.copy()}
+    write_results((target, {"obs": fields, "uns": {f"{key}_transferred_colors": _colors(source, key, labels)}}))
+
+
+def _read(adata: AnnData, key: str, name: str) -> tuple[np.ndarray, np.ndarray]:
+    embedding, support = (
+        read_field(adata, "obsm", f"X_{key}", CALL, name),
+        read_field(adata, "obs", f"{key}_support", CALL, name),
+    )
+    return np.asarray(embedding), np.nan_to_num(support.to_numpy(np.float32))
+
+
+def _colors(source: AnnData, key: str, labels: pd.Categorical) -> np.ndarray | None:
+    categories, colors = pd.Categorical(source.obs[key]).categories, source.uns.get(f"{key}_colors", [])
+    return np.asarray(colors)[categories.get_indexer(labels.categories)] if len(colors) >= len(categories) else None
