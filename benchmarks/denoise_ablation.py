@@ -13,9 +13,10 @@ from denoise_shapes import score
 from scmanifold._mfcgan import covering, fit
 from scmanifold._mfcgan.recipes import RECIPES
 
-SHAPES = ["circle", "torus", "6-sphere"]
+SHAPES = ["circle", "torus"]
 ADVERSARIAL = {"max_steps": 150, "loss_weights": {"adversarial": 1}}
 NO_FITTING_STEP = patch.dict(RECIPES, default=replace(RECIPES["default"], fitting_step=False))
+FLAT = patch.object(fit, "curved_atlas", covering.flat_atlas)
 TRAINING = {
     "default": ({}, nullcontext()),
     "no networks": ({"max_steps": 0}, nullcontext()),
@@ -24,8 +25,10 @@ TRAINING = {
     "cycle, adversarial and fitting step": (ADVERSARIAL, nullcontext()),
 }
 FOR_SHAPES = {
-    "flat charts": ({"max_steps": 0}, patch.object(fit, "curved_atlas", covering.flat_atlas)),
-    "one chart": ({"max_steps": 0}, patch.object(covering, "CURVED_SIZES", (1,))),
+    "flat charts, no networks": ({"max_steps": 0}, FLAT),
+    "flat charts": ({}, FLAT),
+    "flat charts, cycle loss": ({"max_steps": 150}, FLAT),
+    "flat charts, cycle, adversarial and fitting step": (ADVERSARIAL, FLAT),
 }
 FOR_COUNTS = {
     "every gene has signal": ({}, patch.object(fit, "held_out_signal", lambda cells, _: np.ones(cells.shape[1]))),

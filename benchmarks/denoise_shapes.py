@@ -65,5 +65,5 @@ def score(name, seed=0, *, told=True, **options):
 
 if __name__ == "__main__":
     for told, title in ((True, "n_dims and sigma given"), (False, "Neither given")):
-        runs = {name: pd.DataFrame([score(name, seed, told=told) for seed in range(3)]) for name in list(SHAPES)[:3]}
+        runs = {name: pd.DataFrame([score(name, seed, told=told) for seed in range(3)]) for name in SHAPES}
         show(title, [scores.mean().rename(name) for name, scores in runs.items()])

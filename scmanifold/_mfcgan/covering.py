@@ -15,7 +15,7 @@ CELLS_PER_FLAT_CHART = 250
 MAX_FLAT_CHARTS = 32
 MAX_FLAT_DIMS = 20
 CURVED_SIZES = (1, 2, 3, 4, 6, 8, 11, 16, 22, 32, 45, 64, 90, 128, 180, 256)
-MAX_CURVED_DIMS = 5
+MAX_CURVED_DIMS = 8
 CLEAR_RELIEF = 5.0  # above this a chart has found the manifold
 MAX_OVERLAID = 3
 CLOSE_ERROR = 1.01
@@ -55,6 +55,8 @@ def curved_atlas(points: np.ndarray, n_dims: int, sigma: float | None, rng: np.r
         tried.append(min(fits, key=lambda fit: fit.error))
         n_worse = 0 if _ranked(tried)[0] is tried[-1] else n_worse + 1
     best = _ranked(tried)[:MAX_OVERLAID]
+    if best[0].relief <= MIN_RELIEF:  # there is no thin sheet to bend a chart along
+        return flat_atlas(points, n_dims, sigma, rng)
     return _overlaid([fit.atlas for fit in best if fit.error <= CLOSE_ERROR * best[0].error])
 
 

@@ -19,6 +19,7 @@ from .signal import held_out_signal
 from .training import Trained, one_chart, train
 
 MAX_ANCHORS = 10_000
+MAX_NOISY_DIMS = 3  # a stated dimension up to this may be that of a shape too noisy to be found
 MAX_UNEVENNESS = 2.5  # of the noise around a shape: its largest principal variance over the median
 CARRIED = 0.5  # the share of a feature's variance that makes it one of a shape's own coordinates
 
@@ -90,8 +91,10 @@ def _find_shape(positions: np.ndarray, settings: Settings, rng: np.random.Genera
 
 def _fit_atlas(positions: np.ndarray, atlas: Atlas | None, settings: Settings, rng: np.random.Generator) -> Trained:
     n_dims, sigma = settings.n_dims, settings.sigma
-    if atlas is None:
-        atlas = curved_atlas(positions, n_dims, sigma, rng) if n_dims else flat_atlas(positions, None, sigma, rng)
+    if atlas is None and n_dims and n_dims <= MAX_NOISY_DIMS:
+        atlas = curved_atlas(positions, n_dims, sigma, rng)
+    elif atlas is None:
+        atlas = flat_atlas(positions, n_dims, sigma, rng)
     if settings.recipe.one_chart:
         atlas = one_chart(positions, atlas.n_dims, atlas.sigma)
     return train(atlas, positions, settings.recipe, settings.max_steps, rng, settings.device)

@@ -11,6 +11,8 @@ from .._training.device import to_tensor, torch_generator
 from .._training.loop import History, progress
 from .._training.networks import Networks, Weights
 from .atlas import Atlas, Charts
+from .chart import CUBE
+from .covering import MAX_OVERLAID
 from .fitting_step import FittingStep
 from .recipes import Recipe
 
@@ -85,11 +87,14 @@ class Game:
         self.charts, self.recipe, self.random = Charts(atlas, device), recipe, torch_generator(rng, device)
         assert self.charts.generators is not None
         assert self.charts.encoders is not None
-        labels = nearest(points, atlas.centres, 1).indices[:, 0]
+        near = nearest(points, atlas.centres, MAX_OVERLAID)
+        inside = near.distances < CUBE * atlas.radii[near.indices] * (atlas.degree > 1)  # curved charts are overlaid
+        inside[:, 0] = True
+        rows, labels = np.nonzero(inside)[0], near.indices[inside]
         counts = np.bincount(labels, minlength=len(atlas.centres))
-        self.points = to_tensor(points[np.argsort(labels, kind="stable")], device)
+        self.points = to_tensor(points[rows[np.argsort(labels, kind="stable")]], device)
         self.starts, self.counts = (to_tensor(x[:, None], device) for x in (np.cumsum(counts) - counts, counts))
-        self.fitting_step = FittingStep(self.points, atlas.sigma)
+        self.fitting_step = FittingStep(to_tensor(points, device), atlas.sigma)
         self.latent_judge, self.data_judge = (
             Networks(Weights.random(len(counts), [width, *recipe.hidden, 1], rng), device)
             for width in (atlas.n_dims, points.shape[1])

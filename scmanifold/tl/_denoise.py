@@ -143,6 +143,8 @@ def denoise(
         "recipe": recipe,
     }
     logger.info("Fitted a manifold: %s. %d features have signal.", record, np.count_nonzero(manifold.signal))
+    if not manifold.signal.any():
+        logger.warning("No feature of %s can be predicted from the others, so it is all taken as noise.", cells.label)
     entry = pack(
         fitted, **record, loss_weights=settings.recipe.loss_weights, left_out=cells.left_out, history=trained.history
     )

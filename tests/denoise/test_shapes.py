@@ -2,12 +2,17 @@
 
 import numpy as np
 import pytest
+import torch
 from anndata import AnnData
 from scipy.ndimage import gaussian_filter, shift
 from scipy.spatial import KDTree
 from sklearn.datasets import load_digits
 
 import scmanifold as scm
+from scmanifold._mfcgan.atlas import Charts
+from scmanifold._mfcgan.covering import flat_atlas
+from scmanifold._mfcgan.recipes import RECIPES
+from scmanifold._mfcgan.training import train
 
 
 def off_sphere(points):
@@ -117,11 +122,17 @@ def test_dimension_of_spheres_among_many_features(make, n_dims):
     assert sphere.obs["intrinsic_dimension"].median() == n_dims
 
 
+def test_sphere_of_many_dimensions(make):
+    sphere = make.noisy(on_sphere(3000, 5), 0.01)
+    scm.tl.denoise(sphere)
+    assert sphere.uns["mfcgan"]["n_dims"] == 4
+    assert off_sphere(sphere.layers["mfcgan"]).mean() < 0.4 * off_sphere(sphere.X).mean()
+
+
 def test_networks_bend_flat_charts_when_held_out_points_gain(make):
-    sphere = make.noisy(on_sphere(4000, 7), 0.005)
-    errors = {}
-    for max_steps in (0, None):
-        scm.tl.denoise(sphere, n_dims=6, max_steps=max_steps)
-        errors[max_steps] = off_sphere(scm.tl.sample(sphere, 1000).X).mean()
-    assert sphere.uns["mfcgan"]["n_steps"] > 0
-    assert errors[None] < 0.8 * errors[0]
+    points, rng = make.noisy(on_sphere(3000, 3), 0.002).X, np.random.default_rng(0)
+    flat = flat_atlas(points, 2, None, rng)
+    trained = train(flat, points, RECIPES["default"], None, rng, torch.device("cpu"))
+    before, after = (off_sphere(Charts(atlas).project(points)).mean() for atlas in (flat, trained.atlas))
+    assert trained.n_steps > 0
+    assert after < 0.6 * before
