@@ -1,7 +1,7 @@
 """Aligning two objects with MAGAN."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -21,11 +21,9 @@ from ._align_fit import (
     run_alignment,
     warn_if_no_better_than_shuffled,
 )
-from ._align_inputs import read_inputs, read_labels, read_pairs, warn_of_few_links
+from ._align_inputs import PerSide, read_inputs, read_labels, read_pairs, warn_of_few_links
 from ._align_replicates import layer_of_a, layer_of_b, same_features
 from ._aligned import CALL, load_alignment, result_fields, side_record
-
-PerSide: TypeAlias = str | tuple[str | None, str | None] | None
 
 
 def align(

@@ -2,9 +2,9 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,8 @@ from .._markers.links import Shared
 from ._aligned import read_representation
 
 logger = logging.getLogger("scmanifold")
+
+PerSide: TypeAlias = str | tuple[str | None, str | None] | None
 
 MIN_CELLS = 20
 NAMES = ("adata_a", "adata_b")
@@ -67,49 +69,59 @@ def _read_input(adata: AnnData, name: str, options: dict[str, Any]) -> Input:
     return Input(adata, cells, representation, live if len(live) >= MIN_CELLS else rows, batches, is_rna, options)
 
 
-def read_pairs(inputs: Sequence[Input], pairs: Iterable[tuple[str, str]] | pd.DataFrame | None) -> np.ndarray:
-    """Pairs by sides, as rows."""
-    listed = [] if pairs is None else pairs.to_numpy().tolist() if isinstance(pairs, pd.DataFrame) else None
-    if listed is None:
-        listed = list(pairs.items() if isinstance(pairs, dict) else pairs)  # type: ignore[arg-type]
+def find_pairs(objects: Sequence[AnnData], pairs: Iterable[tuple[str, str]] | None) -> np.ndarray:
+    """Pairs by sides, as rows. A mapping or a table of two columns will do for a list."""
+    if isinstance(pairs, pd.DataFrame):
+        pairs = pairs.to_numpy().tolist()
+    listed = [] if pairs is None else list(pairs.items() if isinstance(pairs, Mapping | pd.Series) else pairs)
     if not listed:
         return np.empty((0, 2), np.int64)
     if any(isinstance(pair, str) or np.size(pair) != 2 for pair in listed):
         raise ValueError("pairs must be a list of (cell in adata_a, cell in adata_b), even for one pair.")
     columns = []
-    for side, cells, name in zip(inputs, zip(*listed, strict=True), NAMES, strict=True):
-        rows = find_cells(side.adata, cells, "pairs", name)
+    for adata, cells, name in zip(objects, zip(*listed, strict=True), NAMES, strict=True):
+        rows = find_cells(adata, cells, "pairs", name)
         if (repeated := pd.Index(rows).duplicated()).any():
             raise ValueError(f"pairs names a cell of {name} twice: {some(np.array(cells)[repeated])}. Give each once.")
-        if (unused := ~np.isin(rows, side.rows)).any():
-            raise ValueError(
-                f"pairs names cells of {name} that take no part in the fit, being generated, not live or outside "
-                f"`fit_on`: {some(np.array(cells)[unused])}. Leave them out."
-            )
         columns.append(rows)
     return np.column_stack(columns)
 
 
-def read_labels(inputs: Sequence[Input], labels_key: Any) -> list[np.ndarray]:
-    """Codes of the labels that both sides use; -1 for other labels and for none."""
+def read_pairs(inputs: Sequence[Input], pairs: Iterable[tuple[str, str]] | None) -> np.ndarray:
+    """As `find_pairs`, for pairs that are to guide a fit."""
+    found = find_pairs([side.adata for side in inputs], pairs)
+    for side, rows, name in zip(inputs, found.T, NAMES, strict=True):
+        if len(unused := np.setdiff1d(rows, side.rows)):
+            raise ValueError(
+                f"pairs names cells of {name} that take no part in the fit, being generated, not live or outside "
+                f"`fit_on`: {some(side.adata.obs_names[unused])}. Leave them out."
+            )
+    return found
+
+
+def read_labels(inputs: Sequence[Input], labels_key: PerSide) -> list[np.ndarray]:
     if labels_key is None:
         return [np.full(side.adata.n_obs, -1) for side in inputs]
     keys = for_each_side(labels_key, "labels_key")
-    groups = [
-        read_groups(side.adata, key, "labels_key", name) for side, key, name in zip(inputs, keys, NAMES, strict=True)
-    ]
-    # A column of whole numbers becomes floats when it has a missing value.
-    texts = [
-        pd.Index([f"{c:.0f}" if isinstance(c, float) else str(c).strip().casefold() for c in g.categories])
-        for g in groups
-    ]
+    groups = [read_groups(inputs[s].adata, keys[s], "labels_key", NAMES[s]) for s in (0, 1)]
+    return shared_label_codes(groups, "labels_key", NAMES)
+
+
+def shared_label_codes(groups: Sequence[pd.Categorical], option: str, names: Sequence[str]) -> list[np.ndarray]:
+    """Codes of the labels that both sides use; -1 for other labels and for none."""
+    texts = [pd.Index([_label_text(label) for label in group.categories]) for group in groups]
     common = texts[0].unique().intersection(texts[1].unique())
     if common.empty:
         raise ValueError(
-            f"labels_key: no label is on both sides. adata_a has {some(groups[0].categories)} and adata_b has "
+            f"{option}: no label is on both sides. {names[0]} has {some(groups[0].categories)} and {names[1]} has "
             f"{some(groups[1].categories)}. Give the same populations the same names."
         )
     return [np.append(common.get_indexer(text), -1)[group.codes] for text, group in zip(texts, groups, strict=True)]
+
+
+def _label_text(label: object) -> str:
+    """A column of whole numbers becomes floats when it has a missing value."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label).strip().casefold()
 
 
 def warn_of_few_links(inputs: Sequence[Input], links: list[Link], shared: Shared) -> None:

@@ -57,7 +57,7 @@ def fit_replicates(
             "follows adata_a. Pass the run that measured it well as adata_a.",
             stacklevel=4,
         )
-    return fit_correction((a, b[:, order]), mixtures, _predicted(models[0], images[1]), rng)
+    return fit_correction((a, b[:, order]), mixtures, models[0].transformed(images[1]), rng)
 
 
 def layer_of_a(cells: Cells) -> Any:
@@ -74,7 +74,7 @@ def corrected(alignment: Alignment, raw: Block, images: np.ndarray) -> np.ndarra
     """B's cells in A's units and order of features. A cell keeps its depth, relative to its side's median."""
     a, b = alignment.a, alignment.b
     assert alignment.correction is not None
-    values = alignment.correction(dense(b.units.forward(raw))[:, alignment.b_order], _predicted(a, images))
+    values = alignment.correction(dense(b.units.forward(raw))[:, alignment.b_order], a.transformed(images))
     if a.units.scale != b.units.scale or a.units.scale not in ("counts", "antibody_counts"):
         return a.units.inverse(values)
     sizes, (own, wanted) = b.units.sizes(raw), (b.units.median_size, a.units.median_size)
@@ -85,8 +85,3 @@ def _corrected_block(alignment: Alignment, columns: Columns, block: Block, image
     result = dense(block).astype(np.float32)
     result[:, columns.positions[alignment.b_order]] = corrected(alignment, columns(block), images)
     return result
-
-
-def _predicted(a: SideModel, images: np.ndarray) -> np.ndarray:
-    values = a.decoder(images)
-    return np.log1p(np.maximum(values, 0)) if a.units.scale == "counts" else values

@@ -45,8 +45,8 @@ def fit_encoders(
     pilots = [side.rows[uniform_rows(len(side.rows), PILOT_SIZE, rng)] for side in inputs]
     values = [side.cells.values(rows) for side, rows in zip(inputs, pilots, strict=True)]
     averages = [
-        _averaging([link.a for link in links], values[0].shape[1], np.ones(len(links))),
-        _averaging([link.b for link in links], values[1].shape[1], np.array([link.sign for link in links])),
+        averaging([link.a for link in links], values[0].shape[1], np.ones(len(links))),
+        averaging([link.b for link in links], values[1].shape[1], np.array([link.sign for link in links])),
     ]
     kept, matrices = link_matrices(values, averages, rng)
     if len(kept) < len(links) <= MAX_LINKS:
@@ -62,7 +62,7 @@ def fit_encoders(
     return encoders, [links[i] for i in kept]
 
 
-def _averaging(groups: list[tuple[int, ...]], n_features: int, signs: np.ndarray) -> sp.csc_matrix:
+def averaging(groups: list[tuple[int, ...]], n_features: int, signs: np.ndarray) -> sp.csc_matrix:
     """Features by links."""
     sizes = np.array([len(group) for group in groups], np.int64)
     positions = np.array([position for group in groups for position in group], np.int64)
@@ -112,7 +112,7 @@ def _fit_batches(
         return None
     if len(absent := np.setdiff1d(np.arange(len(batches.categories)), batches.codes[source.rows])):
         raise ValueError(
-            f"The batches {some(batches.categories[absent])} have no cells to fit on, so their batch effect is unknown. "
+            f"The batches {some(batches.categories[absent])} have no cells to fit on, so their effect is unknown. "
             "Include cells of each batch in `fit_on`, or leave out `batch_key`."
         )
     rows = _from_each(source.rows, batches.codes, max(20_000, 500 * len(batches.categories)), rng)

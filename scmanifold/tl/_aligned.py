@@ -12,7 +12,7 @@ from .._adata.annotations import read_batches
 from .._adata.cells import Cells, read_cells
 from .._adata.events import suspect_events
 from .._adata.matrix import map_rows
-from .._adata.store import load
+from .._adata.store import load, read_field
 from .._adata.units import Units
 from .._geometry.arrays import Block, dense
 from .._geometry.reduction import Reduction
@@ -66,6 +66,11 @@ class SideModel:
         values = self.decoder(images, features)
         return np.maximum(values, 0) if self.units.scale == "counts" else self.units.inverse(values, None, features)
 
+    def transformed(self, images: np.ndarray, features: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Those features after this side's transform."""
+        values = self.decoder(images, features)
+        return np.log1p(np.maximum(values, 0)) if self.units.scale == "counts" else values
+
 
 @dataclass(frozen=True)
 class Alignment:
@@ -105,6 +110,12 @@ def load_same_fit(key: str, **objects: AnnData) -> list[Stored]:
             "again; to keep several alignments of one object, use `keep_space=True` or `key_added`."
         )
     return stored
+
+
+def read_joint(key: str, **objects: AnnData) -> list[np.ndarray]:
+    """Each object's embedding, checked to be in one space."""
+    load_same_fit(key, **objects)
+    return [np.asarray(read_field(adata, "obsm", f"X_{key}", CALL, name)) for name, adata in objects.items()]
 
 
 def read_representation(adata: AnnData, use_rep: str | None, name: str) -> Cells | None:

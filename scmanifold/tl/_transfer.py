@@ -13,7 +13,7 @@ from .._adata.store import read_field
 from .._adata.write import write_results
 from .._magan.voting import choose_voters
 from .._training.device import pick_device
-from ._aligned import CALL, load_same_fit
+from ._aligned import CALL, read_joint
 
 
 def transfer_labels(
@@ -49,29 +49,28 @@ def transfer_labels(
     >>> scm.tl.transfer_labels(rna, cytof, "cell_type")
     >>> sure = cytof[cytof.obs["cell_type_probability"] > 0.9]
     """
-    load_same_fit(fit_key, source=source, target=target)
+    labels, probability = vote(source, target, key, fit_key, device)
+    fields = {f"{key}_transferred": labels, f"{key}_probability": probability}
+    write_results((target, {"obs": fields, "uns": {f"{key}_transferred_colors": _colors(source, key, labels)}}))
+
+
+def vote(
+    source: AnnData, target: AnnData, key: str, fit_key: str, device: str | torch.device | None
+) -> tuple[pd.Categorical, np.ndarray]:
+    """Each target cell's label and its probability."""
+    known, points = read_joint(fit_key, source=source, target=target)
     labels, rows = read_groups(source, key, "key", "source"), real_cells(source)
     codes = labels.codes[rows].astype(np.int64)
     if not (codes >= 0).any():
         raise ValueError(f"source.obs[{key!r}] has no label on any measured cell.")
-    (known, trusted), (points, support) = (
-        _read(adata, fit_key, name) for adata, name in ((source, "source"), (target, "target"))
-    )
-
-    voters = choose_voters(known[rows], codes, trusted[rows], np.random.default_rng(0))
-    voted, probability = map_rows(points, partial(voters, device=pick_device(device)), 2, support[:, None]).T
-
-    transferred = pd.Categorical.from_codes(voted.astype(np.int64), dtype=labels.dtype)
-    fields = {f"{key}_transferred": transferred, f"{key}_probability": probability.copy()}
-    write_results((target, {"obs": fields, "uns": {f"{key}_transferred_colors": _colors(source, key, labels)}}))
+    voters = choose_voters(known[rows], codes, _support(source, fit_key, "source")[rows], np.random.default_rng(0))
+    support = _support(target, fit_key, "target")[:, None]
+    voted, probability = map_rows(points, partial(voters, device=pick_device(device)), 2, support).T
+    return pd.Categorical.from_codes(voted.astype(np.int64), dtype=labels.dtype), probability.copy()
 
 
-def _read(adata: AnnData, key: str, name: str) -> tuple[np.ndarray, np.ndarray]:
-    embedding, support = (
-        read_field(adata, "obsm", f"X_{key}", CALL, name),
-        read_field(adata, "obs", f"{key}_support", CALL, name),
-    )
-    return np.asarray(embedding), np.nan_to_num(support.to_numpy(np.float32))
+def _support(adata: AnnData, key: str, name: str) -> np.ndarray:
+    return np.nan_to_num(read_field(adata, "obs", f"{key}_support", CALL, name).to_numpy(np.float32))
 
 
 def _colors(source: AnnData, key: str, labels: pd.Categorical) -> np.ndarray | None:
