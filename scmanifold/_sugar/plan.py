@@ -17,6 +17,7 @@ from .rescale import match_percentile, match_quantiles
 
 FINE_SHARE = 0.006  # enough where the noise correction sees the larger scale
 MAX_POPULATION = 0.25  # a small population is filled to about this share of the result, at most
+BASE_LEVEL = 0.06  # of the mean, so that the few new cells of a common type are not all from its fringe
 N_COVARIANCE = 5  # neighbours behind the determinant in the bounds
 MIN_STEPS = {"populations": 0.0, "along": 0.7, "group": 2.0}  # within a group, noise must not pass for sparsity
 
@@ -130,10 +131,13 @@ def _levels(
     degree, spread = density.degree, dilution(density, graph.indices[:, : min(recipe.n_neighbors, N_COVARIANCE)])
     if stratum.aim == "group" and recipe.bound == "lower":
         return spread / (degree + 1)  # the bound for a high target; a low one would fill only the group's fringe
-    limits: np.ndarray | float = np.inf
     if stratum.aim != "populations":
-        trust = np.ones(len(degree))
-    elif noisy:
+        return generation_level(degree, spread, stratum.n_new, recipe.bound)
+    limits: np.ndarray | float = np.inf
+    if noisy:
         correction, reach = noise_correction(graph, rng)
         degree, limits = degree * correction, MAX_POPULATION * (len(degree) + stratum.n_new) / reach
-    return generation_level(degree, spread, stratum.n_new, recipe.bound, limits) * trust
+    level = generation_level(degree, spread, stratum.n_new, recipe.bound, limits)
+    if recipe.bound == "lower":
+        level += BASE_LEVEL * np.average(level, weights=trust)
+    return level * trust
