@@ -15,7 +15,8 @@ from .recipe import Recipe
 N_LANDMARKS = 1500
 N_SMOOTHING = 10
 WHITENING = 0.25  # components are divided by their variance to this power
-WALK_STEPS, N_PROBES = 6, 32
+WALK_STEPS = 6
+MIN_PROBES, MAX_PROBES = 32, 512  # the cells of an island share one error, which matters most in small data
 REACH_POWER, NOISE_POWER, LOOSENESS_POWER = 0.75, 0.6, 1.5
 
 
@@ -73,14 +74,15 @@ def noise_correction(graph: Neighbors, rng: np.random.Generator) -> tuple[np.nda
     links = weight_matrix(neighbors, 1, len(neighbors))
     links = links + links.T
     n_links = links.sum(1)[:, None]
-    probes = rng.standard_normal((len(neighbors), N_PROBES), np.float32)
+    n_probes = int(np.clip(600_000 // len(neighbors), MIN_PROBES, MAX_PROBES))
+    probes = rng.standard_normal((len(neighbors), n_probes), np.float32)
     for _ in range(WALK_STEPS):
         probes = links @ probes
         probes /= n_links
     radius = graph.distances[:, neighbors.shape[1] - 1]
     radius = np.maximum(radius, 0.25 * radius.mean() + 1e-20)  # identical cells are not a small population
     noise = neighbor_mean(radius, neighbors)
-    reach = N_PROBES / np.einsum("ij,ij->i", probes, probes)
+    reach = n_probes / np.einsum("ij,ij->i", probes, probes)
     factor = reach**REACH_POWER * noise**NOISE_POWER * (noise / radius) ** LOOSENESS_POWER
     return factor / np.median(factor), reach
 
