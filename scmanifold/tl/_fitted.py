@@ -10,14 +10,14 @@ import torch
 from anndata import AnnData
 
 from .._adata.annotations import read_batches
-from .._adata.cells import Cells, read_cells
+from .._adata.cells import Cells, read_representation
 from .._adata.counts import Counting, find_counting
 from .._adata.matrix import Columns, is_dask, map_rows
 from .._adata.memory import require_memory
 from .._adata.store import load
 from .._adata.units import Units
 from .._geometry.arrays import Block, dense
-from .._geometry.sketch import equal_quotas, uniform_rows
+from .._geometry.sketch import rows_of_each, uniform_rows
 from .._mfcgan.batches import BatchEffects, fit_batch_effects
 from .._mfcgan.measured import Measured
 from .._mfcgan.model import Manifold
@@ -99,10 +99,8 @@ class FittedManifold:
         self, key: str, batches: pd.Categorical, cells: Cells, points: np.ndarray, rng: np.random.Generator
     ) -> "FittedManifold":
         """The same manifold, with the effects of these batches measured on a sample of each."""
-        rows = rng.permutation(cells.real if len(cells.real) else cells.n_cells)
-        codes = pd.Series(batches.codes[rows])
-        quotas = equal_quotas(np.bincount(codes), BATCH_SAMPLE_SIZE)
-        rows = np.sort(rows[codes.groupby(codes).cumcount().to_numpy() < quotas[codes]])
+        rows = cells.real if len(cells.real) else np.arange(cells.n_cells)
+        rows = rows_of_each(rows, batches.codes, BATCH_SAMPLE_SIZE, rng)
         manifold, names = self.manifold, batches.categories.astype(str).to_numpy(dtype=object)
         require_memory(
             24 * len(names) * len(self.features), f"The effects of {len(names)} batches", "Check `batch_key`."
@@ -131,12 +129,8 @@ def load_manifold(adata: AnnData, fit_key: str, name: str = "adata") -> FittedMa
 
 def read_guide(adata: AnnData, use_rep: str | None, fitted: FittedManifold | None = None) -> Cells | None:
     """The representation in which the manifold lies, if it is not the features' own."""
-    if use_rep in (None, "X"):
-        return None
-    guide = read_cells(adata, use_rep=use_rep)
-    if fitted is not None and len(guide.names) <= fitted.manifold.coordinates.reduction.features.max():
-        raise ValueError(f"adata.obsm[{use_rep!r}] has fewer columns than the model was fitted on. Fit again.")
-    return guide
+    min_width = 0 if fitted is None else fitted.manifold.coordinates.reduction.features.max() + 1
+    return read_representation(adata, use_rep, min_width=min_width)
 
 
 def require_room_for_layer(cells: Cells) -> None:

@@ -10,7 +10,7 @@ from anndata import AnnData
 from .._adata.annotations import require_key, some
 from .._adata.cells import Cells, read_cells
 from .._adata.memory import require_memory
-from .._adata.store import pack, read_field
+from .._adata.store import pack, read_field, require_unchanged
 from .._adata.units import Scale
 from .._adata.write import write_results
 from .._geometry.sketch import uniform_rows
@@ -163,9 +163,5 @@ def _unchanged_cells(adata: AnnData, fitted: FittedManifold, points: np.ndarray)
     with np.errstate(all="ignore"):
         again = fitted.manifold.locate(sample)[:, :-1]
     tolerance = 1e-3 * np.linalg.norm(fitted.manifold.anchors.std(0)) + 1e-6
-    if (
-        again.shape[1] != points.shape[1]
-        or not np.quantile(np.linalg.norm(again - points[rows], axis=1), 0.9) <= tolerance
-    ):
-        raise ValueError(f"{cells.label} has changed since the fit. Put it back, or run `scm.tl.denoise` again.")
+    require_unchanged(again, points[rows], tolerance, cells.label, "scm.tl.denoise")
     return cells
