@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from importlib.metadata import version
+from importlib import metadata
 from pathlib import Path
 
 DOCS = Path(__file__).parent
@@ -10,7 +10,7 @@ DOCS = Path(__file__).parent
 project = "scmanifold"
 author = "The scmanifold developers"
 copyright = author
-release = version(project)
+release = metadata.version(project)
 
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon", "sphinx.ext.viewcode"]
 exclude_patterns = ["_build", "benchmarks/*.md"]  # benchmarks.md includes those
