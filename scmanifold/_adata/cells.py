@@ -111,6 +111,16 @@ def read_cells(
     return Cells(matrix, columns, used, names, fit_units(sample, scale, nonnegative=nonnegative), real, label)
 
 
+def read_representation(adata: AnnData, use_rep: str | None, name: str = "adata", min_width: int = 0) -> Cells | None:
+    """The `obsm` entry that stands in for the features, if there is one. A stored model needs `min_width` columns."""
+    if use_rep in (None, "X"):
+        return None
+    cells = read_cells(adata, use_rep=use_rep, name=name, min_cells=0)
+    if len(cells.names) < min_width:
+        raise ValueError(f"{cells.label} has fewer columns than the model was fitted on. Fit again.")
+    return cells
+
+
 def require_anndata(adata: object, name: str) -> None:
     if not isinstance(adata, AnnData):
         hint = " Pass one modality, such as mdata['rna']." if hasattr(adata, "mod") else ""

@@ -57,6 +57,12 @@ def read_field(adata: AnnData, slot: str, key: str, call: str, name: str = "adat
     return getattr(adata, slot)[key]
 
 
+def require_unchanged(again: np.ndarray, stored: np.ndarray, tolerance: float, label: str, call: str) -> None:
+    """Raise unless most of some cells land `again` where the fit `stored` them."""
+    if again.shape != stored.shape or not np.quantile(np.linalg.norm(again - stored, axis=1), 0.9) <= tolerance:
+        raise ValueError(f"{label} has changed since the fit. Put it back, or run `{call}` again.")
+
+
 def _to_plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

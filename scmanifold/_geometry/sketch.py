@@ -26,16 +26,21 @@ def sketch(points: np.ndarray, size: int, rng: np.random.Generator) -> Sketch:
     centres = candidates[spread_out(candidates, min(N_REGIONS, max(1, size // 8)), rng)]
     regions = nearest(points, centres, 1).indices[:, 0]
     sizes = np.bincount(regions)
-    quotas = equal_quotas(sizes, size)
-    order = rng.permutation(len(points))
-    order = order[np.argsort(regions[order].astype(np.int16), kind="stable")]
-    place = np.arange(len(points)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    rows = np.sort(order[place < np.repeat(quotas, sizes)])
-    return Sketch(rows, (sizes[regions[rows]] / quotas[regions[rows]]).astype(np.float32))
+    rows = rows_of_each(np.arange(len(points)), regions.astype(np.int16), size, rng)
+    return Sketch(rows, (sizes[regions[rows]] / equal_quotas(sizes, size)[regions[rows]]).astype(np.float32))
 
 
 def uniform_rows(n_rows: int, size: int, rng: np.random.Generator) -> np.ndarray:
     return np.arange(n_rows) if n_rows <= size else np.sort(rng.choice(n_rows, size, replace=False))
+
+
+def rows_of_each(rows: np.ndarray, codes: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
+    """At most `total` of `rows`, sorted, shared as equally as can be among the values of `codes[rows]`."""
+    rows = rng.permutation(rows)
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    sizes = np.bincount(codes[rows])
+    place = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return np.sort(rows[place < np.repeat(equal_quotas(sizes, total), sizes)])
 
 
 def spread_out(points: np.ndarray, n_centres: int, rng: np.random.Generator) -> np.ndarray:

@@ -75,7 +75,7 @@ def confidence(
     scatter_values(axes[0], points, values[shown], "confidence", vmin=0, vmax=1)
     label_picture(axes[0], "Confidence of each cell's match", name)
     if groups is None:
-        axes[1].hist(values[real], 40, (0, 1), color=BLUE)
+        axes[1].hist(values[real], 40, range=(0, 1), color=BLUE)
         label_axes(axes[1], "Distribution", "confidence", "cells")
     else:
         _boxes(axes[1], values[real], groups[real], (adata, str(groupby)))

@@ -8,11 +8,13 @@ import torch
 from anndata import AnnData
 
 from .._adata.annotations import require_key
-from .._adata.store import pack, read_field
-from .._adata.write import write_results
+from .._adata.store import pack
+from .._adata.write import Fields, write_results
+from .._magan.model import Mapped
 from .._markers import find_links
 from .._markers.links import Shared
 from .._training.device import pick_device
+from ._align_apply import result_fields
 from ._align_fit import (
     Evidence,
     describe,
@@ -21,9 +23,9 @@ from ._align_fit import (
     run_alignment,
     warn_if_no_better_than_shuffled,
 )
-from ._align_inputs import PerSide, read_inputs, read_labels, read_pairs, warn_of_few_links
-from ._align_replicates import layer_of_a, layer_of_b, same_features
-from ._aligned import CALL, load_alignment, result_fields, side_record
+from ._align_inputs import Input, PerSide, read_inputs, read_labels, read_pairs, require_inputs_kept, warn_of_few_links
+from ._align_replicates import corrected_layer, same_features
+from ._aligned import Stored, load_alignment, read_joint
 
 
 def align(
@@ -120,12 +122,11 @@ def align(
     inputs = read_inputs(
         (adata_a, adata_b), layer=layer, use_rep=use_rep, scale=scale, batch_key=batch_key, fit_on=fit_on
     )
+    require_inputs_kept(inputs, key_added)
     links = find_links(inputs[0].cells.var, inputs[1].cells.var, shared)
     evidence = Evidence(links, read_pairs(inputs, pairs), read_labels(inputs, labels_key), correspondence)
-    space = fit_id = None
-    if keep_space and key_added in adata_a.uns:
-        fit_id = load_alignment(adata_a, key_added, "adata_a").fit_id
-        space = np.asarray(read_field(adata_a, "obsm", f"X_{key_added}", CALL, "adata_a"))
+    kept = load_alignment(adata_a, key_added, "adata_a") if keep_space and key_added in adata_a.uns else None
+    space = None if kept is None else read_joint(key_added, adata_a=adata_a)[0]
     b_order = same_features(inputs) if write_layer else None
 
     result = run_alignment(inputs, evidence, settings, np.random.default_rng(rng), target, b_order=b_order, space=space)
@@ -133,13 +134,16 @@ def align(
         warn_of_few_links(inputs, result.links, shared)
     warn_if_no_better_than_shuffled(result)
 
-    model = result.alignment
-    entry = pack(model, fit_id=fit_id, recipe=recipe, **describe(result, inputs, settings))
-    fields = [
-        result_fields(key_added, mapped, other, entry | side_record(side, source.cells, other))
-        for side, source, mapped, other in zip("ab", inputs, result.mapped, (model.b, model.a), strict=True)
-    ]
-    same = b_order is not None
-    fields[0]["layers"] = {key_added: layer_of_a(inputs[0].cells) if same and space is None else None}
-    fields[1]["layers"] = {key_added: layer_of_b(model, inputs[1].cells, result.mapped[1].images) if same else None}
-    write_results(*[(adata_a, fields[0])] * (space is None), (adata_b, fields[1]))
+    entry = pack(
+        result.alignment, fit_id=kept.fit_id if kept else None, recipe=recipe, **describe(result, inputs, settings)
+    )
+    identity_a = kept.identity if kept else f"{entry['checksum']}-a"
+    b = Stored(result.alignment, "b", entry["fit_id"], f"{entry['checksum']}-b", identity_a)
+    sides = [(1, b)] if kept else [(0, b.opposite()), (1, b)]
+    write_results(*[(inputs[s].adata, _fields(key_added, inputs[s], result.mapped[s], x, entry)) for s, x in sides])
+
+
+def _fields(key: str, source: Input, mapped: Mapped, stored: Stored, entry: dict[str, Any]) -> Fields:
+    """Without a correction, the layer of an earlier fit is removed."""
+    layer = None if stored.alignment.correction is None else corrected_layer(stored, source.cells, mapped.images)
+    return result_fields(key, mapped, stored.other, entry | stored.record(source.cells)) | {"layers": {key: layer}}

@@ -18,10 +18,11 @@ from .._magan.model import Mapped
 from .._magan.recipes import RECIPES, UNGUIDED_WEIGHTS, Recipe
 from .._markers import Link
 from .._training.loop import merge_loss_weights
+from ._align_apply import map_cells
 from ._align_inputs import Input, read_loss
 from ._align_replicates import fit_replicates
 from ._align_sketch import MAX_PAIRS, fit_encoders, side_model, sketch_side, with_unbiased_counts
-from ._aligned import Alignment, map_cells
+from ._aligned import Alignment
 
 logger = logging.getLogger("scmanifold")
 
@@ -110,10 +111,10 @@ def has_few_links(result: Result, evidence: Evidence) -> bool:
 
 
 def warn_if_no_better_than_shuffled(result: Result) -> None:
-    assessment = result.fitted.assessment
-    if assessment.doubtful:
+    shuffling = result.fitted.assessment.shuffling
+    if shuffling.doubtful:
         warnings.warn(
-            f"This alignment is no better than one with shuffled links: {assessment.shuffled_as_good:.0%} of shuffles "
+            f"This alignment is no better than one with shuffled links: {shuffling.shuffled_as_good:.0%} of shuffles "
             "agree with the data as well as yours. Do not trust it, however well the embedding mixes. Check the links "
             "and pairs, and that both objects come from the same tissue.",
             stacklevel=3,
@@ -124,7 +125,7 @@ def describe(result: Result, inputs: Sequence[Input], recipe: Recipe) -> dict[st
     """What `uns` records for the user to read."""
     links, (a, b) = result.links, (side.cells.names for side in inputs)
     logger.info("Aligned on %d links: %s.", len(links), some((link.name for link in links), 100))
-    assessment = result.fitted.assessment
+    shuffling = result.fitted.assessment.shuffling
     return {
         "links": {
             "name": np.array([link.name for link in links], object),
@@ -134,6 +135,6 @@ def describe(result: Result, inputs: Sequence[Input], recipe: Recipe) -> dict[st
         },
         "loss_weights": recipe.loss_weights,
         "history": result.fitted.history,
-        "link_agreement": assessment.link_agreement,
-        "shuffled_as_good": assessment.shuffled_as_good,
+        "link_fit": shuffling.fit,
+        "shuffled_as_good": shuffling.shuffled_as_good,
     }

@@ -1,6 +1,5 @@
 """Reading and checking what `align` is given."""
 
-import logging
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,14 +11,11 @@ import torch
 from anndata import AnnData
 
 from .._adata.annotations import find_cells, read_batches, read_fit_rows, read_groups, some
-from .._adata.cells import Cells, read_cells, require_anndata
+from .._adata.cells import Cells, read_cells, read_representation, require_anndata
 from .._adata.events import suspect_events
 from .._adata.scales import MAX_PANEL
 from .._markers import Link, feature_names, find_features, find_links, is_genes
 from .._markers.links import Shared
-from ._aligned import read_representation
-
-logger = logging.getLogger("scmanifold")
 
 PerSide: TypeAlias = str | tuple[str | None, str | None] | None
 
@@ -48,6 +44,12 @@ def read_inputs(objects: Sequence[AnnData], **options: Any) -> list[Input]:
     return [_read_input(objects[s], NAMES[s], {option: pair[s] for option, pair in both.items()}) for s in (0, 1)]
 
 
+def require_inputs_kept(inputs: Sequence[Input], key: str) -> None:
+    for side, name in zip(inputs, NAMES, strict=True):
+        if side.options["layer"] == key or side.options["use_rep"] in (f"X_{key}", f"{key}_translated"):
+            raise ValueError(f"The results would replace the values of {name} that are read. Set another `key_added`.")
+
+
 def for_each_side(value: Any, option: str) -> tuple[Any, Any]:
     if not isinstance(value, tuple | list):
         return value, value
@@ -59,7 +61,7 @@ def for_each_side(value: Any, option: str) -> tuple[Any, Any]:
 def _read_input(adata: AnnData, name: str, options: dict[str, Any]) -> Input:
     representation = read_representation(adata, options["use_rep"], name)
     if representation is not None and adata.X is None and options["layer"] is None:
-        cells = representation
+        cells = read_cells(adata, use_rep=options["use_rep"], name=name, min_cells=MIN_CELLS)
     else:
         cells = read_cells(adata, layer=options["layer"], scale=options["scale"], name=name, min_cells=MIN_CELLS)
     rows = read_fit_rows(adata, options["fit_on"], MIN_CELLS, name)
@@ -132,7 +134,7 @@ def warn_of_few_links(inputs: Sequence[Input], links: list[Link], shared: Shared
     warnings.warn(
         f"Only {len(links)} link{'s' * (len(links) > 1)} ({some(link.name for link in links)}) can say little about "
         f"which cells correspond: populations that are alike in them are matched by structure alone. {advice}",
-        stacklevel=4,
+        stacklevel=3,
     )
 
 

@@ -17,7 +17,7 @@ from .._magan.replicates import Correction, fit_correction, lost_features
 from .._markers import find_links
 from ._align_inputs import Input
 from ._align_sketch import Sketched
-from ._aligned import Alignment, SideModel
+from ._aligned import Alignment, SideModel, Stored
 
 
 def same_features(inputs: Sequence[Input]) -> np.ndarray | None:
@@ -60,17 +60,25 @@ def fit_replicates(
     return fit_correction((a, b[:, order]), mixtures, models[0].transformed(images[1]), rng)
 
 
-def layer_of_a(cells: Cells) -> Any:
-    return cells.matrix.copy() if hasattr(cells.matrix, "copy") else cells.matrix[:]
-
-
-def layer_of_b(alignment: Alignment, cells: Cells, images: np.ndarray) -> Any:
-    """Technical channels keep their values."""
-    function = partial(_corrected_block, alignment, cells.columns)
+def corrected_layer(stored: Stored, cells: Cells, images: np.ndarray) -> Any:
+    """A's values as they are, or B's in A's units. Technical channels keep their values."""
+    if stored.side == "a":
+        return cells.matrix.copy() if hasattr(cells.matrix, "copy") else cells.matrix[:]
+    function = partial(_corrected_block, stored.alignment, cells.columns)
     return map_rows(cells.matrix, function, cells.matrix.shape[1], images, lazy=True)
 
 
-def corrected(alignment: Alignment, raw: Block, images: np.ndarray) -> np.ndarray:
+def corrected_features(alignment: Alignment, cells: Cells, images: np.ndarray, features: np.ndarray) -> Any:
+    """Those of A's features, for cells of B."""
+    columns = cells.columns
+
+    def function(block: Block, own_images: np.ndarray) -> np.ndarray:
+        return _corrected(alignment, columns(block), own_images)[:, features]
+
+    return map_rows(cells.matrix, function, len(features), images, lazy=True)
+
+
+def _corrected(alignment: Alignment, raw: Block, images: np.ndarray) -> np.ndarray:
     """B's cells in A's units and order of features. A cell keeps its depth, relative to its side's median."""
     a, b = alignment.a, alignment.b
     assert alignment.correction is not None
@@ -83,5 +91,5 @@ def corrected(alignment: Alignment, raw: Block, images: np.ndarray) -> np.ndarra
 
 def _corrected_block(alignment: Alignment, columns: Columns, block: Block, images: np.ndarray) -> np.ndarray:
     result = dense(block).astype(np.float32)
-    result[:, columns.positions[alignment.b_order]] = corrected(alignment, columns(block), images)
+    result[:, columns.positions[alignment.b_order]] = _corrected(alignment, columns(block), images)
     return result

@@ -11,14 +11,15 @@ from .._adata.annotations import some
 from .._adata.reduce import PILOT_SIZE, sketch_rows
 from .._geometry.arrays import Block, dense, moments
 from .._geometry.reduction import most_variable
-from .._geometry.sketch import equal_quotas, uniform_rows
+from .._geometry.sketch import rows_of_each, uniform_rows
 from .._magan.batches import BatchShifts, fit_batch_shifts
 from .._magan.domain import Side
 from .._magan.model import Mapper
 from .._magan.reading import MAX_LINKS, fit_components, fit_decoder, link_matrices
 from .._markers import Link, feature_names
+from ._align_apply import encode, form_of, remove_batches
 from ._align_inputs import Input
-from ._aligned import Encoder, SideModel, encode, remove_batches
+from ._aligned import Encoder, SideModel
 
 logger = logging.getLogger("scmanifold")
 
@@ -80,12 +81,13 @@ def sketch_side(
 ) -> Sketched:
     """The sketch holds every paired cell, and cells of every label."""
     cells, n_components = source.cells, len(encoder.reduction.variances)
-    features = encode(encoder, cells, cells.units, source.representation)
+    features = encode(encoder, cells, source.representation)
     shifts = _fit_batches(source, features, n_components, rng)
     features = remove_batches(features, shifts, source.batches.codes)
     chosen = sketch_rows(features[:, : min(n_components, 30)], source.rows, SKETCH_SIZE, rng)
     weights = np.zeros(cells.n_cells, np.float32)
-    weights[np.r_[paired, _from_each(source.rows[labels[source.rows] >= 0], labels, 500, rng)]] = 1
+    labelled = rows_of_each(source.rows[labels[source.rows] >= 0], labels, max(500, 5 * (labels.max() + 1)), rng)
+    weights[np.r_[paired, labelled]] = 1
     weights[chosen.rows] = chosen.weights
     rows = np.flatnonzero(weights)
     raw = cells.raw(rows)
@@ -93,15 +95,6 @@ def sketch_side(
     coordinates, markers = np.split(features[rows], [n_components], axis=1)
     side = Side(coordinates, markers, weights[rows], source.is_rna, labels[rows], named)
     return Sketched(source, encoder, shifts, features, rows, raw, side)
-
-
-def _from_each(rows: np.ndarray, codes: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
-    """About `total` of `rows`, equally many for each code."""
-    own = codes[rows]
-    sizes = np.bincount(own)
-    quotas = equal_quotas(sizes, max(total, 5 * len(sizes)))
-    drawn = [rng.choice(rows[own == code], quota, replace=False) for code, quota in enumerate(quotas)]
-    return np.sort(np.concatenate([rows[:0], *drawn]))
 
 
 def _fit_batches(
@@ -115,7 +108,7 @@ def _fit_batches(
             f"The batches {some(batches.categories[absent])} have no cells to fit on, so their effect is unknown. "
             "Include cells of each batch in `fit_on`, or leave out `batch_key`."
         )
-    rows = _from_each(source.rows, batches.codes, max(20_000, 500 * len(batches.categories)), rng)
+    rows = rows_of_each(source.rows, batches.codes, max(20_000, 500 * len(batches.categories)), rng)
     return fit_batch_shifts(features[rows], np.ones(len(rows)), batches.codes[rows], n_components, rng)
 
 
@@ -129,16 +122,16 @@ def side_model(sketched: Sketched, mapper: Mapper) -> SideModel:
     if units.scale == "counts":
         values = values.expm1() if sp.issparse(values) else np.expm1(values)
     inputs = mapper.to_inputs(sketched.features[sketched.rows])
-    data = raw.data if sp.issparse(raw) else raw
     return SideModel(
         names=source.cells.names,
         symbols=feature_names(source.cells.var).astype(object),
         is_rna=source.is_rna,
         layer=source.options["layer"],
         use_rep=None if source.representation is None else source.options["use_rep"],
+        only_rep=source.adata.X is None and source.options["layer"] is None,
         units=units,
-        largest=float(np.abs(data).max(initial=0)),
-        whole=bool(np.all(data == np.rint(data))),
+        largest=float(abs(raw).max()),
+        form=form_of(raw),
         encoder=sketched.encoder,
         batch_key=source.options["batch_key"],
         batches=np.array([str(batch) for batch in source.batches.categories], object),

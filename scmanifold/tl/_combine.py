@@ -1,17 +1,21 @@
 """Two aligned objects as one."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
+import anndata as ad
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._adata.cells import Cells
 from .._adata.memory import require_memory
-from .._adata.store import read_field
 from .._geometry.arrays import dense
 from .._markers import find_features, find_links
-from ._aligned import CALL, SideModel, Stored, load_same_fit, read_as_fitted
-from ._translate import translated_values
+from .._markers.lookup import Features
+from ._align_apply import read_unchanged
+from ._aligned import SideModel, Stored, load_same_fit, read_joint
+from ._translate import predict
 
 
 def combine(
@@ -19,15 +23,15 @@ def combine(
 ) -> AnnData:
     """Give every cell of both objects the features of both.
 
-    A marker that two panels measured in the same units is one column. A protein and its gene stay apart; where their
-    names are equal, they end in `_a` and `_b`.
+    A marker or gene that both sides measured on the same scale is one column. A protein and its gene stay apart; where
+    their names are equal, they end in `_a` and `_b`.
 
     Parameters
     ----------
     adata_a, adata_b
-        Two objects that were aligned with each other.
+        Two objects that were aligned with each other, with the values that they had then.
     genes
-        The genes to take from an RNA side; by default the linked ones.
+        The genes to take from an RNA side; by default those that `tl.translate` gives.
     fit_key
         The `key_added` of the alignment.
 
@@ -50,112 +54,97 @@ def combine(
     (2000, 12)
     """
     objects = {"adata_a": adata_a, "adata_b": adata_b}
-    stored, keys = _partners(objects, fit_key)
-    models = [one.own for one in stored]
-    columns = [_columns(model, genes) for model in models]
-    in_a, in_b = _same_measurements(models, columns)
-    only_b = np.setdiff1d(np.arange(len(columns[1])), in_b)
-    n_a, width = len(columns[0]), len(columns[0]) + len(only_b)
-    require_memory(4 * (adata_a.n_obs + adata_b.n_obs) * width, "The combined object", "Name fewer `genes`.")
+    stored = load_same_fit(fit_key, **objects)
+    partners = _partners(*stored)
+    models = [one.own for one in partners]
+    columns = _columns(models, genes)
+    require_memory(4 * (adata_a.n_obs + adata_b.n_obs) * len(columns), "The combined object", "Name fewer `genes`.")
 
-    measured = [
-        _measured(adata, model, own, name)
-        for (name, adata), model, own in zip(objects.items(), models, columns, strict=True)
-    ]
-    b_as_a = np.array(translated_values(adata_b, stored[1], columns[0], keys[1], "adata_b"), np.result_type(*measured))
-    b_as_a[:, in_a] = measured[1][:, in_b]
-    a_as_b = np.asarray(translated_values(adata_a, stored[0], columns[1][only_b], keys[0], "adata_a"))
-    combined = AnnData(np.block([[measured[0], a_as_b], [b_as_a, measured[1][:, only_b]]]))
+    measured, blocks = columns >= 0, []
+    for side, (name, adata) in enumerate(objects.items()):
+        own, cells = measured[:, side], read_unchanged(adata, stored[side].own, fit_key, name)
+        if not np.array_equal(cells.names, models[side].names):
+            raise ValueError(f"The features of {name} changed between its two alignments. Align the two objects again.")
+        values = _measured(cells, columns[own, side])
+        blocks.append(np.empty((adata.n_obs, len(columns)), values.dtype))
+        blocks[side][:, own] = values
+        blocks[side][:, ~own] = predict(adata, cells, partners[side], columns[~own, 1 - side], name)
 
-    positions = np.arange(width)
-    combined.var = pd.DataFrame(
-        {"measured_a": positions < n_a, "measured_b": (positions >= n_a) | np.isin(positions, in_a)},
-        index=_distinct(models[0].names[columns[0]], models[1].names[columns[1][only_b]], "_", each=True),
-    )
-    combined.obs = _stacked(adata_a.obs, adata_b.obs).set_axis(
-        _distinct(adata_a.obs_names, adata_b.obs_names, "-", each=False)
-    )
-    combined.obs[f"{fit_key}_side"] = pd.Categorical.from_codes(
-        np.repeat([0, 1], [adata_a.n_obs, adata_b.n_obs]), ["a", "b"]
-    )
-    combined.obsm[f"X_{fit_key}"] = np.vstack(
-        [read_field(x, "obsm", f"X_{fit_key}", CALL, name) for name, x in objects.items()]
-    )
+    combined = AnnData(np.vstack(blocks))
+    combined.var = pd.DataFrame(measured, _feature_names(models, columns), ["measured_a", "measured_b"])
+    combined.obs = _stacked_obs(adata_a, adata_b, f"{fit_key}_side")
+    combined.obsm[f"X_{fit_key}"] = np.vstack(read_joint(fit_key, **objects))
     return combined
 
 
-def _partners(objects: dict[str, AnnData], key: str) -> tuple[list[Stored], list[str | None]]:
-    """Each object's side of one model, and the key of its stored translation if that is the model's.
-
-    After `keep_space`, the model that joins the two is stored on the later object alone.
-    """
-    stored = load_same_fit(key, **objects)
-    checksums = [adata.uns[key]["checksum"] for adata in objects.values()]
-    if checksums[0] == checksums[1] and stored[0].side != stored[1].side:
-        return stored, [key, key]
-    for holder in (1, 0):
-        model, guest = stored[holder], stored[1 - holder]
-        if checksums[0] != checksums[1] and model.side == "b" and np.array_equal(model.other.names, guest.own.names):
-            partner = Stored(model.alignment, "a", model.fit_id)
-            return ([partner, model], [None, key]) if holder else ([model, partner], [key, None])
+def _partners(a: Stored, b: Stored) -> list[Stored]:
+    """Each object's side of the model that joins them. After `keep_space`, only the later object holds that model."""
+    if b.partner == a.identity:
+        return [b.opposite(), b]
+    if a.partner == b.identity:
+        return [a, a.opposite()]
     raise ValueError("adata_a and adata_b share an embedding, but were not aligned with each other. Align them first.")
 
 
-def _columns(model: SideModel, genes: str | Iterable[str] | None) -> np.ndarray:
-    if genes is None or not model.is_rna:
-        return model.shown
-    return find_features(model.var, [genes] if isinstance(genes, str) else list(genes))
+def _columns(models: Sequence[SideModel], genes: str | Iterable[str] | None) -> np.ndarray:
+    """One row for each column of the result: its position on each side, or -1 where it was not measured."""
+    same = _same_measurements(*models)
+    in_b, in_a = dict(same), {b: a for a, b in same}
+    own_a, own_b = _chosen(models, genes)
+    rows = [(a, in_b.get(a, -1)) for a in own_a] + [(in_a.get(b, -1), b) for b in own_b]
+    return np.array(list(dict.fromkeys(rows)), np.int64).reshape(-1, 2)
 
 
-def _same_measurements(models: list[SideModel], columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Positions within `columns` of the features that both sides measured, in the same units."""
-    a, b = models
-    comparable = a.is_rna == b.is_rna and a.units.scale == b.units.scale
-    links = find_links(a.var.iloc[columns[0]], b.var.iloc[columns[1]], None) if comparable else []
-    return tuple(np.array([(link.a[0], link.b[0]) for link in links], np.int64).reshape(-1, 2).T)
+def _chosen(models: Sequence[SideModel], genes: str | Iterable[str] | None) -> list[np.ndarray]:
+    """Each side's features to show. Of two RNA sides, one is enough to have a gene."""
+    if genes is None:
+        return [model.shown for model in models]
+    if not any(model.is_rna for model in models):
+        raise ValueError("`genes` is for an RNA side, and both of these are panels. Leave it out.")
+    wanted = [[genes] if isinstance(genes, str) else list(map(str, genes))] * 2
+    if all(model.is_rna for model in models):
+        a, b = (Features(model.var) for model in models)
+        wanted = [[gene for gene in wanted[0] if x.find(gene) or not y.find(gene)] for x, y in ((a, b), (b, a))]
+    return [find_features(x.var, names) if x.is_rna else x.shown for x, names in zip(models, wanted, strict=True)]
 
 
-def _measured(adata: AnnData, model: SideModel, columns: np.ndarray, name: str) -> np.ndarray:
-    cells = read_as_fitted(adata, model, name)
-    positions = cells.features[columns]
+def _same_measurements(a: SideModel, b: SideModel) -> list[tuple[int, int]]:
+    """Positions of the features that both sides measured. Of several antibodies for a target, the names must agree."""
+    if a.is_rna != b.is_rna or a.units.scale != b.units.scale:
+        return []
+    if np.array_equal(a.names, b.names):
+        return [(i, i) for i in range(len(a.names))]
+    same = []
+    for link in find_links(a.var, b.var, None):
+        if len(link.a) == len(link.b) == 1:
+            same.append((link.a[0], link.b[0]))
+        else:
+            in_a, in_b = {a.names[i]: i for i in link.a[::-1]}, {b.names[i]: i for i in link.b[::-1]}
+            same += [(i, in_b[name]) for name, i in in_a.items() if name in in_b]
+    return same
+
+
+def _measured(cells: Cells, columns: np.ndarray) -> np.ndarray:
     if isinstance(cells.matrix, np.ndarray):  # float64 keeps its precision
-        return cells.matrix[:, positions].astype(np.result_type(cells.matrix.dtype, np.float32))
+        return cells.matrix[:, cells.features[columns]].astype(np.result_type(cells.matrix.dtype, np.float32))
     return cells.map(lambda raw: dense(raw[:, columns]), len(columns))
 
 
-def _distinct(a: Iterable[str], b: Iterable[str], joiner: str, *, each: bool) -> pd.Index:
-    """Both lists of names. The side is added to `each` name that is in both, or else to all if any is."""
-    sides = pd.Index(a, dtype=object), pd.Index(b, dtype=object)
-    names = []
-    for own, other, letter in zip(sides, sides[::-1], "ab", strict=True):
-        clash = own.isin(other)
-        names.append(
-            own.where(~clash if each else np.full(len(own), not clash.any()), own + joiner + letter)
-            if clash.any()
-            else own
-        )
-    return names[0].append(names[1])
+def _feature_names(models: Sequence[SideModel], columns: np.ndarray) -> pd.Index:
+    """A's name if it has the feature, and otherwise B's."""
+    named = [(str(models[0].names[a]), "a") if a >= 0 else (str(models[1].names[b]), "b") for a, b in columns]
+    n_sides = Counter(name for name, _ in set(named))
+    return pd.Index([f"{name}_{side}" if n_sides[name] > 1 else name for name, side in named], dtype=object)
 
 
-def _stacked(a: pd.DataFrame, b: pd.DataFrame) -> pd.DataFrame:
-    """Columns that one side lacks get missing values, in types that can be saved."""
-    columns = {}
-    for key in a.columns.union(b.columns, sort=False):
-        parts = [frame[key].reset_index(drop=True) if key in frame else None for frame in (a, b)]
-        present = [part for part in parts if part is not None]
-        if len(present) == 1:
-            own = (
-                present[0].convert_dtypes(convert_floating=False, convert_string=False)
-                if present[0].dtype.kind in "biu"
-                else present[0]
-            )
-            column = own.set_axis(own.index + (0 if key in a else len(a))).reindex(range(len(a) + len(b)))
-        else:
-            column = pd.concat(
-                [part.astype(object) if present[0].dtype != present[1].dtype else part for part in present],
-                ignore_index=True,
-            ).infer_objects()
-        if column.dtype == object or isinstance(present[0].dtype, pd.CategoricalDtype):
-            column = (column.map(str, na_action="ignore") if column.dtype == object else column).astype("category")
-        columns[key] = column
-    return pd.DataFrame(columns, index=range(len(a) + len(b)))
+def _stacked_obs(adata_a: AnnData, adata_b: AnnData, side_key: str) -> pd.DataFrame:
+    """The columns of both, in types that can be saved."""
+    tables = {}
+    for side, obs, start in (("a", adata_a.obs, 0), ("b", adata_b.obs, adata_a.n_obs)):
+        tables[side] = AnnData(obs=obs.set_axis(pd.RangeIndex(start, start + len(obs)).astype(str)))
+    obs = ad.concat(tables, join="outer", label=side_key).obs
+    for key in obs.columns[obs.dtypes == np.dtype(object)]:
+        obs[key] = obs[key].map(str, na_action="ignore").astype("category")
+    names = adata_a.obs_names, adata_b.obs_names
+    clash = names[0].isin(names[1]).any()
+    return obs.set_axis((names[0] + "-a").append(names[1] + "-b") if clash else names[0].append(names[1]))

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from .._adata.cells import require_anndata
+from .._adata.cells import Cells, require_anndata
 from .._adata.matrix import is_dask, map_rows
 from .._adata.memory import require_memory
 from .._adata.store import read_field
+from .._adata.write import write_results
 from .._markers import find_features
-from ._aligned import CALL, SideModel, Stored, encode_new, load_alignment, map_cells, read_as_fitted
+from ._align_apply import encode_stored, map_cells, read_new, read_unchanged, result_fields
+from ._align_replicates import corrected_features
+from ._aligned import CALL, SideModel, Stored, load_alignment
 from ._like import like_cells
 
 
@@ -32,15 +35,17 @@ def translate(
     features
         Any features of the other side. By default its markers, or for RNA its linked genes.
     reference
-        An aligned object, whose model is applied to `adata` without training. `adata` is not changed.
+        An aligned object, whose model is applied to `adata` without training. If both sides have the same
+        features, the new cells are taken to be of this object's side. `adata` is not changed.
     fit_key
         The `key_added` of the alignment.
 
     Returns
     -------
     A new object of predictions, in the other side's units; counts are expected counts at its median depth. It has the
-    cells' `obs` and embeddings. With `reference` it also has `obsm["X_magan"]`, `obs["magan_confidence"]` and the
-    model, so that it can be the target of `transfer_labels`. If `adata.X` is a Dask array, so is its `X`.
+    cells' `obs` and embeddings. If the cells' values are a Dask array, so is its `X`. With `reference` it also has the
+    fields that `tl.align` writes, so it can be the target of `transfer_labels`; for new cells of a replicate's side B,
+    those include the corrected `layers["magan"]`.
 
     Examples
     --------
@@ -56,44 +61,45 @@ def translate(
     require_anndata(adata, "adata")
     stored = load_alignment(adata, fit_key) if reference is None else _side_for(adata, reference, fit_key)
     other = stored.other
-    columns = (
-        other.shown
-        if features is None
-        else find_features(other.var, [features] if isinstance(features, str) else list(features))
-    )
+    columns = other.shown if features is None else find_features(other.var, features)
     if reference is None:
-        return like_cells(
-            adata, slice(None), translated_values(adata, stored, columns, fit_key), other.var.iloc[columns]
-        )
+        return like_cells(adata, slice(None), _own_values(adata, stored, columns, fit_key), other.var.iloc[columns])
 
-    cells = read_as_fitted(adata, stored.own, "adata")
-    encoded = encode_new(adata, stored.own, cells, "adata")
-    result = like_cells(adata, slice(None), _predict(encoded, stored, columns), other.var.iloc[columns])
+    cells = read_new(adata, stored.own, "adata")
+    encoded = encode_stored(adata, stored.own, cells, "adata")
+    result = like_cells(adata, slice(None), _predicted(encoded, stored, columns), other.var.iloc[columns])
     mapped = map_cells(adata, cells, stored.own.mapper, encoded)
-    result.obsm.pop(f"{fit_key}_translated", None)
-    result.obsm[f"X_{fit_key}"] = np.ascontiguousarray(mapped.embedding)
-    result.obs[f"{fit_key}_confidence"], result.obs[f"{fit_key}_support"] = mapped.confidence, mapped.support
-    result.uns[fit_key] = {**reference.uns[fit_key], "side": stored.side, "translated": other.names[other.shown]}
+    fields = result_fields(fit_key, mapped, other, {**reference.uns[fit_key], **stored.record(cells)})
+    if stored.side == "b" and stored.alignment.correction is not None:
+        fields["layers"] = {fit_key: corrected_features(stored.alignment, cells, mapped.images, columns)}
+    write_results((result, fields))
     return result
 
 
-def translated_values(adata: AnnData, stored: Stored, columns: np.ndarray, key: str | None, name: str = "adata") -> Any:
-    """Those columns of the other side: from `obsm` under `key` if they are all there, else from the model."""
-    shown = stored.other.shown
-    if key is not None and np.isin(columns, shown).all() and not is_dask(adata.X if not adata.isbacked else None):
-        values = np.asarray(read_field(adata, "obsm", f"{key}_translated", CALL, name))
-        return values[:, shown.searchsorted(columns)]
-    return _predict(encode_new(adata, stored.own, read_as_fitted(adata, stored.own, name), name), stored, columns)
+def predict(adata: AnnData, cells: Cells, stored: Stored, columns: np.ndarray, name: str) -> Any:
+    """Those features of the other side; lazy for Dask."""
+    if not len(columns):
+        return np.empty((adata.n_obs, 0), np.float32)
+    return _predicted(encode_stored(adata, stored.own, cells, name), stored, columns)
 
 
-def _predict(encoded: Any, stored: Stored, columns: np.ndarray) -> Any:
+def _own_values(adata: AnnData, stored: Stored, columns: np.ndarray, key: str) -> Any:
+    """From `obsm` if they are all there, so that it does not matter what has since become of `X`."""
+    shown, layer = stored.other.shown, stored.own.layer
+    lazy = not adata.isbacked and is_dask(adata.X if layer is None else adata.layers.get(layer))
+    if lazy or not np.isin(columns, shown).all():
+        return predict(adata, read_unchanged(adata, stored.own, key, "adata"), stored, columns, "adata")
+    return np.asarray(read_field(adata, "obsm", f"{key}_translated", CALL))[:, shown.searchsorted(columns)]
+
+
+def _predicted(encoded: Any, stored: Stored, columns: np.ndarray) -> Any:
     if not is_dask(encoded):
         what = f"A translation into {len(columns)} features"
         require_memory(4 * len(encoded) * len(columns), what, "Name fewer `features`, or translate fewer cells.")
-    return map_rows(encoded, partial(_predict_block, stored.own, stored.other, columns), len(columns), lazy=True)
+    return map_rows(encoded, partial(_predicted_block, stored.own, stored.other, columns), len(columns), lazy=True)
 
 
-def _predict_block(own: SideModel, other: SideModel, columns: np.ndarray, encoded: np.ndarray) -> np.ndarray:
+def _predicted_block(own: SideModel, other: SideModel, columns: np.ndarray, encoded: np.ndarray) -> np.ndarray:
     return other.decode(own.mapper.images(encoded), columns)
 
 
@@ -101,4 +107,4 @@ def _side_for(adata: AnnData, reference: AnnData, key: str) -> Stored:
     """The reference's side, unless the new cells have more of the other side's features."""
     stored = load_alignment(reference, key, "reference")
     own, other = (np.mean(adata.var_names.unique().get_indexer(side.names) >= 0) for side in (stored.own, stored.other))
-    return stored if own >= other else Stored(stored.alignment, "b" if stored.side == "a" else "a", stored.fit_id)
+    return stored if own >= other else stored.opposite()
