@@ -13,7 +13,8 @@ copyright = author
 release = metadata.version(project)
 
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon", "sphinx.ext.viewcode"]
-exclude_patterns = ["_build", "benchmarks/*.md"]  # benchmarks.md includes those
+exclude_patterns = ["_build", "_templates", "benchmarks/*.md"]  # benchmarks.md includes the last
+templates_path = ["_templates"]
 default_role = "literal"
 
 autodoc_typehints = "none"
@@ -28,7 +29,7 @@ nb_merge_streams = True
 html_theme = "furo"
 html_title = project
 html_static_path = ["_static"]
-html_css_files = ["tables.css"]
+html_css_files = ["site.css"]
 
 
 def copy_tutorials(app):
