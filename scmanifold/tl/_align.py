@@ -127,7 +127,7 @@ def align(
     evidence = Evidence(links, read_pairs(inputs, pairs), read_labels(inputs, labels_key), correspondence)
     kept = load_alignment(adata_a, key_added, "adata_a") if keep_space and key_added in adata_a.uns else None
     space = None if kept is None else read_joint(key_added, adata_a=adata_a)[0]
-    b_order = same_features(inputs) if write_layer else None
+    b_order = same_features(inputs, linked=bool(links)) if write_layer else None
 
     result = run_alignment(inputs, evidence, settings, np.random.default_rng(rng), target, b_order=b_order, space=space)
     if has_few_links(result, evidence):

@@ -20,11 +20,13 @@ from ._align_sketch import Sketched
 from ._aligned import Alignment, SideModel, Stored
 
 
-def same_features(inputs: Sequence[Input]) -> np.ndarray | None:
+def same_features(inputs: Sequence[Input], *, linked: bool) -> np.ndarray | None:
     """B's position of each of A's features, if the two have the same ones and their layer fits in memory."""
     a, b = inputs
     if len(a.cells.names) != len(b.cells.names) or a.is_rna != b.is_rna or a.adata.X is None or b.adata.X is None:
         return None
+    if not linked and all(str(name).isdigit() for name in a.cells.names):
+        return None  # anndata's default names only number the columns
     if np.array_equal(a.cells.names, b.cells.names):
         order = np.arange(len(a.cells.names))
     elif pd.Index(b.cells.names).is_unique and set(a.cells.names) == set(b.cells.names):

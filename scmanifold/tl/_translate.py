@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from .._adata.cells import Cells, require_anndata
@@ -104,7 +105,14 @@ def _predicted_block(own: SideModel, other: SideModel, columns: np.ndarray, enco
 
 
 def _side_for(adata: AnnData, reference: AnnData, key: str) -> Stored:
-    """The reference's side, unless the new cells have more of the other side's features."""
+    """The reference's side, unless the new cells' features are more like the other side's."""
     stored = load_alignment(reference, key, "reference")
-    own, other = (np.mean(adata.var_names.unique().get_indexer(side.names) >= 0) for side in (stored.own, stored.other))
-    return stored if own >= other else stored.opposite()
+    return stored if _likeness(adata, stored.own) >= _likeness(adata, stored.other) else stored.opposite()
+
+
+def _likeness(adata: AnnData, side: SideModel) -> tuple[bool, int]:
+    """Whether the cells have most of what the side needs, and how many of its features. Genes can be named as markers."""
+    if side.only_rep:
+        return side.use_rep in adata.obsm, 0
+    found = pd.Index(side.names).isin(adata.var_names)
+    return bool(found.mean() > 0.9), int(found.sum())

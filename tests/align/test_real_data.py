@@ -1,0 +1,65 @@
+"""Public data, exactly as they are read."""
+
+import anndata as ad
+import numpy as np
+import pytest
+import readfcs
+
+import scmanifold as scm
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*names are not unique", "ignore:Transforming to str index")
+GATES = {"CD4-": "CD4+ T cells", "CD8-": "CD8+ T cells", "B-": "B cells", "Non-B cells_NK": "NK cells"}
+
+
+@pytest.fixture
+def blood(data_dir):
+    return ad.read_h5ad(data_dir / "wang_rna.h5ad")
+
+
+def test_cytof_against_rna(data_dir, blood, tmp_path):
+    cytof = ad.read_h5ad(data_dir / "himc_plate3.h5ad")
+    gates = cytof.obs.pop("cell_type")
+    scm.tl.align(cytof, blood)
+    scm.tl.transfer_labels(blood, cytof, "cell_type")
+    cytof.write_h5ad(tmp_path / "cytof.h5ad")
+    saved = ad.read_h5ad(tmp_path / "cytof.h5ad")
+    assert [name[:6] for name in saved.uns["magan"]["left_out"]] == ["CD45BC"] * 5
+    for gate, label in GATES.items():
+        assert np.mean(saved.obs["cell_type_transferred"][gates.str.startswith(gate)] == label) > 0.75
+    cd79a = scm.tl.translate(saved, features="CD79A").X[:, 0]
+    assert cd79a[gates.str.startswith("B-")].mean() > 10 * cd79a[gates.str.startswith("CD4-")].mean()
+
+
+def test_an_fcs_file_goes_straight_in(data_dir, blood):
+    cytof = readfcs.read(data_dir / "fcs" / "cytonorm_control.fcs")
+    scm.tl.align(cytof, blood)
+    scm.tl.transfer_labels(blood, cytof, "cell_type")
+    assert cytof.uns["magan"]["scale"] == "ion_counts"
+    assert {"Time", "DNA1", "BC1", "beadDist"} <= set(cytof.uns["magan"]["left_out"])
+    values, labels = cytof.to_df(), cytof.obs["cell_type_transferred"]
+    for marker, label in (("CD4", "CD4+ T cells"), ("CD8a", "CD8+ T cells")):
+        assert np.mean(labels[(values["CD3"] > 100) & (values[marker] > 50)] == label) > 0.8
+
+
+@pytest.mark.filterwarnings("ignore:This alignment is no better")
+def test_logarithmic_flow_channels_are_taken_as_they_are(data_dir, blood):
+    flow = readfcs.read(data_dir / "fcs" / "facscalibur.fcs")
+    scm.tl.align(flow, blood, max_steps=10)
+    assert flow.uns["magan"]["scale"] == "transformed"
+    assert {"FSC-Height", "SSC-Height"} <= set(blood.uns["magan"]["translated"])
+
+
+def test_marrow_is_calibrated_and_raw_scores_as_transformed(data_dir, use):
+    protein, rna = (ad.read_h5ad(data_dir / f"triana_{kind}.h5ad") for kind in ("protein", "rna"))
+    protein, rna = protein[::2].copy(), rna[1::2].copy()
+    ratios, logged = protein.copy(), use.log_normalised(rna)
+    ratios.X = np.log1p(use.dense(protein))
+    ratios.X -= ratios.X.mean(1, keepdims=True)
+    scm.tl.align(protein, rna)
+    scm.tl.align(ratios, logged)
+    accuracy = use.accuracy(rna, protein, "cellType_broad")
+    assert accuracy > 0.8
+    assert accuracy == pytest.approx(use.accuracy(logged, ratios, "cellType_broad"), abs=0.02)
+    right = protein.obs["cellType_broad_transferred"].astype(object) == protein.obs["cellType_broad"].astype(object)
+    for column in ("magan_confidence", "cellType_broad_probability"):
+        assert right[protein.obs[column].between(0.85, 0.95)].mean() == pytest.approx(0.9, abs=0.08)
