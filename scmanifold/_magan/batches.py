@@ -33,9 +33,9 @@ class Populations:
         sizes = members.sum(0)[:, None]
         return (members.T @ values + 1e-6 * self.centres) / (sizes + 1e-6), sizes
 
-    def shifts(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def shifts(self, values: np.ndarray, weights: np.ndarray, n_rounds: int = N_ROUNDS) -> np.ndarray:
         """Rounds by populations by columns: the moves that take these cells' populations to the `targets`."""
-        shifts = np.zeros((N_ROUNDS, *self.centres.shape), np.float32)
+        shifts = np.zeros((n_rounds, *self.centres.shape), np.float32)
         for shift in shifts:
             means, sizes = self.means(values, weights)
             common = (sizes * (self.targets - means)).sum(0) / sizes.sum()

@@ -46,11 +46,14 @@ def fit_alignment(
         to_tensor(mapping(np.hstack([side.coordinates, side.markers])), device)
         for mapping, side in zip(to_inputs, sides, strict=True)
     )
+    # Input noise mimics the data's own, of which a thin shape has little. Between two panels it would blur exact values.
+    roughness = max(float((x - d.smooth(x)).norm() / x.norm()) for d, x in zip(domains, (a, b), strict=True))
+    recipe = replace(recipe, input_noise=min(recipe.input_noise, 1.5 * roughness) / (3 if guide.same_kind else 1))
     first = None
     with torch.enable_grad():
         if recipe.matched and recipe.loss_weights["correspondence"]:
             first = match(guide, (domains[0].smooth(a, 0.5), domains[1].smooth(b, 0.5)), rng)
-            trained = Trainer(guide, (a, b), recipe, rng).towards_plans(first)
+            trained = Trainer(first.guide, (a, b), recipe, rng).towards_plans(first)
         else:
             trained = Trainer(guide, (a, b), replace(recipe, matched=False), rng).directly()
     embedded = trained.heads[0](trained.joined[0]), trained.heads[1](trained.joined[1])

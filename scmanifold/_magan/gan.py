@@ -49,7 +49,8 @@ class Gan:
                 cells, draws, cells.square().mean(1, keepdim=True).sqrt(), value=self.recipe.input_noise
             )
         crossed = self.generate(shown, training=True)
-        returned = self.generate(crossed.flip(0), training=True).flip(0)
+        with torch.set_grad_enabled(weights["reconstruction"] > 0):
+            returned = self.generate(crossed.flip(0), training=True).flip(0)
         losses = {"correspondence": correspondence(crossed), "reconstruction": mse_loss(returned, cells)}
         if weights["adversarial"]:
             fake = (crossed if noise is None else crossed + noise).flip(0)

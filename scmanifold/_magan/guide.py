@@ -1,5 +1,7 @@
 """Markers, pairs, labels and the user's loss, as one cost of matching a cell of A with a cell of B."""
 
+from copy import copy
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,6 +12,8 @@ from .transport import cosine_cost
 
 FEW_LINKS = 3
 MAX_ANCHORS = 128
+MIN_ANGULAR_DIMENSIONS = 6  # in fewer, cells far apart often lie in the same direction
+RNA_KEEP = 0.4  # of a cell's own value beside its neighbours'
 LABEL_PENALTY = 1.0  # on the scale of a cosine distance
 
 
@@ -25,7 +29,7 @@ class Guide:
         levels, reliabilities = [], []
         for domain, paired in zip(domains, knowledge.pairs[::step].T, strict=True):
             known = _known_links(domain, paired, n_labels)
-            keep = 1 if self.same_kind else 0.25 if domain.side.is_rna else 0.5
+            keep = 1 if self.same_kind else RNA_KEEP if domain.side.is_rna else 0.5
             markers = _levels(domain, domain.markers, keep, one_unit=not domain.side.is_rna)
             levels.append(torch.cat([markers, _levels(domain, known, 0.5, one_unit=False)], 1))
             reliabilities.append(domain.reliability(torch.cat([domain.markers, known], 1)))
@@ -33,7 +37,13 @@ class Guide:
         self.a, self.b = levels[0] - centre, levels[1] - centre
         self.reliabilities = reliabilities
         self.few = len(centre) <= FEW_LINKS
+        thin = min(domain.coordinates.shape[1] for domain in domains) < MIN_ANGULAR_DIMENSIONS
+        self.exact = not self.few and (self.same_kind or (thin and len(knowledge.pairs) > FEW_LINKS))
         weights = (reliabilities[0] * reliabilities[1]).sqrt()
+        self.working = [torch.ones_like(weights[: self.n_markers])] * 2
+        if self.same_kind and self.n_markers > FEW_LINKS:
+            self.working = _working_markers(domains)
+            weights[: self.n_markers] *= self.working[0] * self.working[1] + 1e-3
         self.weights = normalize(torch.ones_like(weights) if self.few else weights, dim=0)
 
     def cost(self, rows_a: Tensor, rows_b: Tensor, emphasis: Tensor | float = 1) -> Tensor:
@@ -57,6 +67,14 @@ class Guide:
             cost += LABEL_PENALTY * ((labels_a != labels_b) & (labels_a >= 0) & (labels_b >= 0))
         return cost
 
+    def standardised(self, masses: tuple[Tensor, Tensor]) -> "Guide":
+        """With links as z-scores under these masses. That is sharper, but right only if they give equal mixtures."""
+        guide = copy(self)
+        shares = [mass / mass.sum() for mass in masses]
+        centred = [x - share @ x for x, share in zip((self.a, self.b), shares, strict=True)]
+        guide.a, guide.b = (x / (share @ x**2 + 1e-6).sqrt() for x, share in zip(centred, shares, strict=True))
+        return guide
+
     def pin_pairs(self, plan: Tensor, rows_a: Tensor, rows_b: Tensor) -> None:
         """Send nine tenths of each paired cell's mass to its partner. The sorted rows must hold every pair."""
         in_a, in_b = (
@@ -74,8 +92,27 @@ def _known_links(domain: Domain, paired: np.ndarray, n_labels: int) -> Tensor:
     smooth = domain.smooth(domain.coordinates, 0.5)
     members = one_hot(domain.labels + 1, n_labels + 1)[:, 1:].float()
     anchors = torch.cat([smooth[paired], members.T @ smooth])
-    likeness = normalize(domain.coordinates, dim=1) @ normalize(anchors, dim=1).T
+    if smooth.shape[1] < MIN_ANGULAR_DIMENSIONS:
+        anchors[len(paired) :] /= members.sum(0).clamp(min=1)[:, None]
+        likeness = torch.exp(-2 * torch.cdist(domain.coordinates, anchors))
+    else:
+        likeness = normalize(domain.coordinates, dim=1) @ normalize(anchors, dim=1).T
     return torch.cat([likeness, members], 1)
+
+
+def _working_markers(domains: tuple[Domain, Domain]) -> list[Tensor]:
+    """For each side, 0 for a marker that the other markers predict on the other side but not here, and else 1."""
+    predictable = []
+    for domain in domains:
+        scores = domain.standardise(domain.markers)
+        table = (scores.T * domain.mass) @ scores + 0.01 * torch.eye(scores.shape[1], device=scores.device)
+        by_chance = scores.shape[1] / len(scores)
+        explained = (1 - 1 / (table.inverse().diagonal() * table.diagonal()) - by_chance).clamp(min=0)
+        predictable.append(explained.sqrt())
+    return [
+        torch.where(other > 0.3, ((own / (other + 1e-6) - 0.45) / 0.3).clamp(0, 1), 1)
+        for own, other in (predictable, predictable[::-1])
+    ]
 
 
 def _levels(domain: Domain, values: Tensor, keep: float, *, one_unit: bool) -> Tensor:

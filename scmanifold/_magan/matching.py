@@ -5,17 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from .._geometry.neighbors import nearest_tensors
 from .._training.device import to_tensor
 from .guide import Guide
 from .transport import Projection, canonical_axes, transport, weighted_correlations
 
-N_ROUNDS = 8
+N_ROUNDS = 12
 N_AXES = 24
-LINK_SHARE = 0.4  # of the cost; the rest is distance on the canonical axes
+LINK_SHARE = 0.33  # of the cost; the rest is distance on the canonical axes
 SAMPLE_SIZE, VOTER_SIZE, N_VOTERS = 900, 400, 6
-TOLERANCE = 0.004  # of the links' agreement, within which the more balanced schedule is taken
+# The more balanced schedule is taken unless the links agree this much less, over their number: few are easily overfitted.
+TOLERANCE = 0.15
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,17 @@ class Schedule:
     balance: tuple[float, float]
     blur: tuple[float, float]
     ridge: tuple[float, float] = (0.5, 0.1)
+    equal_shares: bool = False
 
 
 # From equal shares of the populations to any shares.
-SCHEDULES = [Schedule((1, 0.4), (0.1, 0.04)), Schedule((0.1, 0.15), (0.05, 0.04)), Schedule((0.02, 0.05), (0.05, 0.04))]
+SCHEDULES = [
+    Schedule((0.25, 0.15), (0.08, 0.04), equal_shares=True),
+    Schedule((0.06, 0.1), (0.05, 0.04)),
+    Schedule((0.015, 0.04), (0.04, 0.04)),
+]
 # A few links can always be made to agree, so they cannot choose a schedule.
-FEW_LINKS_SCHEDULE = Schedule((0.5, 0.5), (0.12, 0.06), (0.5, 0.4))
+FEW_LINKS_SCHEDULE = Schedule((0.5, 0.25), (0.12, 0.1), (0.6, 0.6))
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class Match:
     a: Tensor
     b: Tensor
     schedule: Schedule
+    guide: Guide
 
     def consensus(self) -> tuple[Tensor, Tensor]:
         """Coordinates whose inner product is the mean over the runs."""
@@ -51,26 +59,34 @@ def match(guide: Guide, inputs: tuple[Tensor, Tensor], rng: np.random.Generator)
     """Choose how balanced the transport is by how well the links then agree, and repeat that run under perturbations."""
     (rows_a, mass_a), (rows_b, mass_b) = (domain.sample(SAMPLE_SIZE, rng) for domain in guide.domains)
     schedules = [FEW_LINKS_SCHEDULE] if guide.few else SCHEDULES
-    to_a, to_b = _alternate(guide.cost(rows_a, rows_b), inputs[0][rows_a], inputs[1][rows_b], mass_a, mass_b, schedules)
+    even = guide.standardised((guide.domains[0].mass, guide.domains[1].mass))
+    guides = [even if schedule.equal_shares else guide for schedule in schedules]
+    cost = torch.stack([one.cost(rows_a, rows_b) for one in guides])
+    to_a, to_b = _alternate(cost, inputs[0][rows_a], inputs[1][rows_b], mass_a, mass_b, schedules)
     a, b = to_a(inputs[0]), to_b(inputs[1])
     agreement = [
         _link_agreement(guide, x[rows_a], y[rows_b], (rows_a, rows_b), (mass_a, mass_b))
         for x, y in zip(a, b, strict=True)
     ]
-    best = next(run for run, value in enumerate(agreement) if value >= max(agreement) - TOLERANCE)
+    tolerance = min(max(0.006, TOLERANCE / max(len(guide.weights), 1)), 0.12 * max(1 - max(agreement), 0))
+    best = next(run for run, value in enumerate(agreement) if value >= max(agreement) - tolerance)
 
     (rows_a, mass_a), (rows_b, mass_b) = (_perturbed_samples(d.coordinates, d.mass, rng) for d in guide.domains)
     emphasis = to_tensor(rng.lognormal(0, 0.3, (N_VOTERS, 1, len(guide.weights))), a.device)
-    cost = guide.cost(rows_a, rows_b, emphasis)
+    cost = guides[best].cost(rows_a, rows_b, emphasis)
     to_a, to_b = _alternate(cost, inputs[0][rows_a], inputs[1][rows_b], mass_a, mass_b, [schedules[best]] * N_VOTERS)
     return Match(
-        torch.cat([a[best, None], to_a(inputs[0])]), torch.cat([b[best, None], to_b(inputs[1])]), schedules[best]
+        torch.cat([a[best, None], to_a(inputs[0])]),
+        torch.cat([b[best, None], to_b(inputs[1])]),
+        schedules[best],
+        guides[best],
     )
 
 
 def blend(link_cost: Tensor, a: Tensor, b: Tensor, link_share: float = LINK_SHARE) -> Tensor:
     """The links' cost, mixed with the cosine distance between unit vectors."""
-    return (a @ (b.mT * (link_share - 1))).add_(link_cost, alpha=link_share).add_(1 - link_share)
+    a, b = pad(a, (0, 1), value=1), pad(b, (0, 1), value=-1)  # the product then holds the 1 of 1 - cos
+    return (a @ (b.mT * (link_share - 1))).add_(link_cost, alpha=link_share)
 
 
 def _alternate(
@@ -81,7 +97,7 @@ def _alternate(
         for name in ("balance", "blur")
     )
     ridges = np.geomspace(*schedules[0].ridge, N_ROUNDS)
-    cost = link_cost.expand(len(schedules), -1, -1).clone()
+    cost = link_cost.clone()
     for balance, blur, ridge in zip(balances, blurs, ridges, strict=True):
         to_a, to_b = canonical_axes(transport(cost, mass_a, mass_b, blur, balance, 10), a, b, N_AXES, ridge)
         cost = blend(link_cost, to_a(a), to_b(b))

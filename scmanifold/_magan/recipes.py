@@ -18,7 +18,7 @@ class Recipe:
 
 RECIPES = {
     "default": Recipe(
-        loss_weights={"correspondence": 1, "reconstruction": 0.15, "adversarial": 0},
+        loss_weights={"correspondence": 1, "reconstruction": 0, "adversarial": 0},
         n_steps=180,
         generator_widths=(128,),
         discriminator_widths=(64, 64),

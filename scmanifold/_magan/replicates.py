@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from .._geometry.arrays import column_correlations
 from .batches import Populations, find_populations
 
-N_QUANTILES = 101
+N_QUANTILES, N_KNOTS = 101, 65
+SMOOTHING = 0.6  # standard deviations
 MAX_QUANTILE_FEATURES = 500
 
 
@@ -15,7 +17,7 @@ MAX_QUANTILE_FEATURES = 500
 class Correction:
     """Map each feature's quantiles, shift each population, and predict a feature that B failed to measure."""
 
-    quantiles_b: np.ndarray  # quantiles by features; one row for a plain shift
+    quantiles_b: np.ndarray  # knots by features; one row for a plain shift
     quantiles_a: np.ndarray
     populations: Populations | None
     shifts: np.ndarray
@@ -37,11 +39,11 @@ def fit_correction(
     if a.shape[1] > MAX_QUANTILE_FEATURES:  # most genes are zero in most cells, and have no quantiles to speak of
         mean_a, mean_b = (np.average(x, 0, w).astype(np.float32)[None] for x, w in zip(values, weights, strict=True))
         return Correction(mean_b, mean_a, None, np.empty(0, np.float32), np.ones(a.shape[1], np.float32))
-    quantiles = [_quantiles(x, w) for x, w in ((b, weights_b), (a, weights_a))]
+    quantiles = _smooth_map(_quantiles(b, weights_b), _quantiles(a, weights_a))
     kept = _kept_share(b, predicted, a.std(0))
     mapped = Correction(quantiles[0], quantiles[1], None, np.empty(0), kept)(b, predicted)
     populations = find_populations(a, weights_a, a.shape[1], rng)
-    shifts = populations.shifts(mapped, weights_b)
+    shifts = populations.shifts(mapped, weights_b, n_rounds=1)
     return Correction(quantiles[0], quantiles[1], populations, shifts, kept)
 
 
@@ -61,14 +63,23 @@ def _quantiles(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.quantile(values, levels, axis=0, weights=weights, method="inverted_cdf").astype(np.float32)
 
 
-def _map_quantiles(values: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Beyond the fitted range the map goes on in a straight line, so that treated cells keep their shift."""
-    if len(source) == 1:
-        return values + (target - source)
-    mapped = np.empty_like(values)
-    for column, (own, knots, images) in enumerate(zip(values.T, source.T, target.T, strict=True)):
-        distinct, ties = np.unique(knots, return_inverse=True)
-        means = np.bincount(ties, images) / np.bincount(ties)
-        slope = np.clip(images.std() / (knots.std() + 1e-6), 0.25, 4)
-        mapped[:, column] = np.interp(own, distinct, means) + slope * (own - own.clip(distinct[0], distinct[-1]))
-    return mapped
+def _smooth_map(source: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spaced knots and their images: a straight line, plus what the quantiles nearby add to it.
+
+    The plain map of quantiles is steep or flat wherever cells are few, which is where a treatment moves them.
+    """
+    spread = source.std(0) + 1e-3
+    slope = np.clip(target.std(0) / spread, 0.25, 4)
+    knots = np.linspace(source[0] - 2 * spread, source[-1] + 2 * spread, N_KNOTS)
+    closeness = softmax(-0.5 * ((knots[:, None] - source) / (SMOOTHING * spread)) ** 2, axis=1)
+    return knots, slope * knots + (closeness * (target - slope * source)).sum(1)
+
+
+def _map_quantiles(values: np.ndarray, knots: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """Linear between the knots, and beyond them."""
+    if len(knots) == 1:
+        return values + (images - knots)
+    position = (values - knots[0]) / (knots[1] - knots[0])
+    below = position.astype(np.int64).clip(0, len(knots) - 2)
+    low, high = (np.take_along_axis(images, below + step, 0) for step in (0, 1))
+    return low + (high - low) * (position - below).astype(np.float32)

@@ -13,16 +13,17 @@ from .._geometry.neighbors import nearest_tensors
 from .._training.loop import progress
 from .gan import Gan
 from .guide import Guide
-from .matching import Match, blend
+from .matching import LINK_SHARE, Match, blend
 from .recipes import Recipe
 from .transport import Projection, canonical_axes, regress, transport
 
 BATCH_SIZE = 256
 N_PLANS = 3
 PLAN_SIZE = 2500
+SURE_SHARES = 2000  # cells
 N_AXES = 32
 RIDGE = 0.3
-SAME_KIND_LINK_SHARE = 0.7
+EXACT_LINK_SHARE = 0.7  # of the cost, where the links are more telling than any linear relation
 GENERATED_SHARE = 1.5  # of a cell's image beside its own coordinates, in the embedding
 
 
@@ -100,9 +101,11 @@ class Trainer:
             domain.sample(PLAN_SIZE, self.rng, paired)
             for domain, paired in zip(guide.domains, guide.knowledge.pairs.T, strict=True)
         )
-        share = {"link_share": SAME_KIND_LINK_SHARE} if guide.same_kind and not guide.few else {}
-        cost = blend(guide.cost(rows_a, rows_b), embedded[0][rows_a], embedded[1][rows_b], **share)
-        plan = transport(cost, mass_a, mass_b, first.schedule.blur[1], first.schedule.balance[1])
+        share = EXACT_LINK_SHARE if guide.exact else LINK_SHARE
+        cost = blend(guide.cost(rows_a, rows_b), embedded[0][rows_a], embedded[1][rows_b], share)
+        # The shares of a small sample's populations are too uncertain to enforce.
+        certainty = 1 if guide.few else min(1, len(rows_a) / SURE_SHARES, len(rows_b) / SURE_SHARES)
+        plan = transport(cost, mass_a, mass_b, first.schedule.blur[1], max(0.03, certainty * first.schedule.balance[1]))
         if len(guide.knowledge.pairs):
             guide.pin_pairs(plan, rows_a, rows_b)
         return [rows_a, rows_b], [mass_a, mass_b], plan
@@ -121,9 +124,8 @@ class Trainer:
         spread = both - (plan.T @ means) / plan.sum(0)[:, None]
         width = other.shape[1]
         slopes = regress(spread[:, width:], spread[:, :width], plan.sum(0), 0.01)[0]
-        trust = (1.25 * guide.reliabilities[side] / guide.reliabilities[1 - side]).clamp(max=1)[: guide.n_markers] ** 4
         difference = own_links - means[:, width:]
-        return means[:, :width] + ((difference - moved @ difference / moved.sum()) * trust) @ slopes
+        return means[:, :width] + ((difference - moved @ difference / moved.sum()) * guide.working[side]) @ slopes
 
     def _published_correspondence(self) -> Callable[[tuple[Tensor, Tensor], Tensor], Tensor]:
         """Squared error between a cell's links and its image's, between a pair's images, and the user's loss."""

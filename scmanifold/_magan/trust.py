@@ -1,108 +1,119 @@
-"""How far each cell's match, and the alignment as a whole, can be trusted."""
+"""How far each cell's match can be trusted."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import normalize
 
 from .._geometry.neighbors import nearest_tensors
-from .._geometry.sketch import spread_out
 from .._training.device import to_array
 from .guide import Guide
 from .matching import Match, blend
 from .model import Landmarks
+from .shuffling import Shuffling, against_shuffled
 from .transport import transport
 
 N_LANDMARKS = 1200
-N_SHUFFLES = 200
-DEBUG = []
+N_NEIGHBORS = 10
+STRUCTURE_CREDIT = 0.6  # how far a match that only the data's shape supports is believed, when all runs agree on it
 
 
 @dataclass(frozen=True)
 class Assessment:
     landmarks: tuple[Landmarks, Landmarks]
     mixtures: tuple[np.ndarray, np.ndarray]  # weights that give both sketches the same shares of populations
-    link_agreement: float  # correlation between the two sides' tables of link-link correlations
-    shuffled_as_good: float  # share of shuffles of the links that agree as well
-    doubtful: bool = False
+    shuffling: Shuffling
 
 
 def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, rng: np.random.Generator) -> Assessment:
-    domains = guide.domains
-    (rows_a, mass_a), (rows_b, mass_b) = (domain.sample(N_LANDMARKS, rng) for domain in domains)
-    rows, masses = (rows_a, rows_b), (mass_a, mass_b)
-    smooth = [normalize(domain.smooth(x, 0.5), dim=1)[r] for domain, x, r in zip(domains, embedded, rows, strict=True)]
-    cost = blend(guide.cost(rows_a, rows_b), *smooth)
-    plan = transport(cost.clone(), mass_a, mass_b, 0.04, 0.2)
-    free = transport(cost.clone(), mass_a, mass_b, 0.03, 0.02)
-    levels = [d.smooth(d.smooth(x))[r] for d, x, r in zip(domains, (guide.a, guide.b), rows, strict=True)]
-    w = torch.maximum(*guide.reliabilities)
-    G = [
-        torch.cdist(levels[0] * v, levels[1] * v) ** 2
-        / ((levels[0] * v).var(0) + (levels[1] * v).var(0)).sum().add(1e-9)
-        for v in (guide.weights, w)
+    """Score a sample of each side. Support is low without a counterpart; confidence also for a match between types."""
+    domains, shuffling = guide.domains, against_shuffled(guide, rng)
+    rows, masses = zip(*(domain.sample(N_LANDMARKS, rng) for domain in domains), strict=True)
+    joint = [normalize(d.smooth(x, 0.5)[r], dim=1) for d, x, r in zip(domains, embedded, rows, strict=True)]
+    states = [normalize(d.smooth(d.coordinates)[r], dim=1) for d, r in zip(domains, rows, strict=True)]
+    levels = [
+        d.smooth(d.smooth(x))[r] * guide.weights for d, x, r in zip(domains, (guide.a, guide.b), rows, strict=True)
     ]
-    landmarks = []
+    cost = blend(guide.cost(*rows), joint[0], joint[1], 0.4)
+    plans = [transport(cost.clone(), masses[0], masses[1], *setting) for setting in ((0.04, 0.2), (0.03, 0.02))]
+    link_cost = None
+    if not guide.few:
+        link_cost = torch.cdist(*levels).square_() / ((levels[0].var(0) + levels[1].var(0)).sum() + 1e-9)
+    across = [nearest_tensors(joint[side], joint[1 - side], N_NEIGHBORS)[0] for side in (0, 1)]
+    settled = _settled_by_links(guide, levels, states, across) if guide.few and len(guide.weights) else None
+
+    landmarks, mixtures = [], []
     for side, domain in enumerate(domains):
         points = domain.coordinates[rows[side]]
-        near, distances = nearest_tensors(points, points, 8)
-        f = {}
-        for n, P in (("mass", plan), ("free", free)):
-            f[n] = (P.sum(1 - side) / P.sum() / masses[side]).log()
-        for n, C in (("g", G[0]), ("h", G[1]), ("c", cost)):
-            C = C.T if side else C
-            m = C.topk(3, dim=0, largest=False).values.mean(0)
-            best = C.topk(3, largest=False)
-            f[n + "c"] = best.values.mean(1)
-            f[n + "m"] = (C - m).topk(3, largest=False).values.mean(1)
-        other = normalize(domains[1 - side].smooth(domains[1 - side].coordinates)[rows[1 - side]], dim=1)
-        found = nearest_tensors(smooth[side], smooth[1 - side], 10)[0]
-        image = other[found].mean(1)
-        f["pure"] = image.norm(dim=1)
-        if first is not None:
-            runs = (first.a, first.b)
-            v = torch.stack(
-                [
-                    (
-                        normalize(other[nearest_tensors(x[rows[side]], y[rows[1 - side]], 10)[0]].mean(1), dim=1)
-                        * normalize(image, dim=1)
-                    ).sum(1)
-                    for x, y in zip(runs[side], runs[1 - side])
-                ]
+        near, distances = nearest_tensors(points, points, int(np.clip(len(points) // 60, 4, 16)))
+        received, freely = ((plan.sum(1 - side) / plan.sum() / masses[side]).log()[near].mean(1) for plan in plans)
+        regret = 0.0 if link_cost is None else 8 * _regret(link_cost, side) + 11.5 * _regret(cost, side)
+        support = _has_counterpart(received, freely, regret if link_cost is None else regret[near].mean(1))
+        image = states[1 - side][across[side]].mean(1)
+        agreed = 1 if first is None else _agreement(first, side, rows, states[1 - side], image)
+        sure = 1 - 0.3 * (1 - agreed)
+        if settled is not None:
+            singled_out, respected = settled[0][side], settled[1][side]
+            sure = (
+                sure
+                * (singled_out + (1 - singled_out) * STRUCTURE_CREDIT * agreed)
+                * (0.5 + 0.5 * (respected / 0.85).clamp(max=1))
             )
-            f["stab"] = v.mean(0)
-            f["vote"] = torch.sigmoid((v - 0.5) / 0.1).mean(0)
-        DEBUG.append(
-            (
-                side,
-                to_array(points),
-                {k: to_array(v[near].mean(1)) for k, v in f.items()},
-                to_array(masses[side]),
-                first.schedule.balance[0] if first else 0,
-            )
-        )
-        reach = float(distances[:, 1:4].mean(1).quantile(0.9)) + 1e-6
-        landmarks.append(Landmarks(to_array(points), np.ones((len(points), 2), np.float32), reach))
-    return Assessment(
-        (landmarks[0], landmarks[1]), (domains[0].side.weights, domains[1].side.weights), *_against_shuffled(guide, rng)
-    )
+        support = support * sure * (0.5 if shuffling.doubtful else 1)
+        scores = torch.stack([support, support * (0.98 * image.norm(dim=1)).clamp(min=0.4)], 1)
+        reach = float(distances[:, 1:4].mean(1).quantile(0.9)) + 1e-3
+        landmarks.append(Landmarks(to_array(points), to_array(scores), reach))
+        share = freely.exp()[nearest_tensors(domain.coordinates, points, 30)[0]].mean(1)
+        even = first is None or first.schedule.equal_shares
+        mixtures.append(domain.side.weights * (1 if even else to_array(share)))
+    return Assessment((landmarks[0], landmarks[1]), (mixtures[0], mixtures[1]), shuffling)
 
 
-def _against_shuffled(guide: Guide, rng: np.random.Generator) -> tuple[float, float]:
-    """True links rise and fall together in the same way on both sides; shuffled links do not."""
-    n_links = len(guide.weights)
-    if guide.few:
-        return np.nan, np.nan
-    tables = []
-    for domain, links in zip(guide.domains, (guide.a, guide.b), strict=True):
-        scores = domain.standardise(domain.smooth(links))
-        tables.append(to_array((scores.T * domain.mass) @ scores))
-    orders = rng.permuted(np.tile(np.arange(n_links), (N_SHUFFLES + 1, 1)), axis=1)
-    orders[0] = np.arange(n_links)
-    i, j = np.triu_indices(n_links, 1)
-    own, others = tables[0][i, j], tables[1][orders[:, i], orders[:, j]]
-    own, others = own - own.mean(), others - others.mean(1, keepdims=True)
-    agreement = others @ own / (np.linalg.norm(own) * np.linalg.norm(others[0]) + 1e-12)
-    return float(agreement[0]), float(np.mean(agreement[1:] > agreement[0] + 1e-6))
+def _has_counterpart(received: Tensor, freely: Tensor, regret: Tensor | float) -> Tensor:
+    """From the log share of mass that a cell moves, under fairly balanced and under nearly free transport.
+
+    The coefficients are those of a logistic regression on blood and marrow with each major population removed in turn.
+    """
+    low, middle, high = received.quantile(received.new_tensor([0.4, 0.6, 0.85]))
+    unusual = ((received - middle) / (high - low + 0.1)).clamp(-8, 2)
+    orphan = -2.6 * received - 1.5 * unusual + 0.7 * freely + regret - 5.4
+    return torch.sigmoid(-2.5 * orphan - 3.2)
+
+
+def _regret(cost: Tensor, side: int) -> Tensor:
+    """How much worse a cell suits the other side's cells than their best matches do, where it suits them most."""
+    cost = cost.T if side else cost
+    return (cost - cost.topk(3, dim=0, largest=False).values.mean(0)).topk(3, largest=False).values.mean(1)
+
+
+def _alike(cosines: Tensor) -> Tensor:
+    """Near 1 for cells of one major population."""
+    return torch.sigmoid((cosines - 0.2) / 0.08)
+
+
+def _agreement(first: Match, side: int, rows: tuple[Tensor, ...], others: Tensor, image: Tensor) -> Tensor:
+    """The share of the linear runs that send each cell to the same population as the final model."""
+    runs = zip(*(first.a, first.b)[:: 1 - 2 * side], strict=True)
+    images = torch.stack([others[nearest_tensors(x[rows[side]], y[rows[1 - side]], 5)[0]].mean(1) for x, y in runs])
+    return _alike(torch.cosine_similarity(images, image, dim=-1)).mean(0)
+
+
+def _settled_by_links(
+    guide: Guide, levels: list[Tensor], states: list[Tensor], across: list[Tensor]
+) -> tuple[list[Tensor], list[Tensor]]:
+    """With few links: how far they single out each cell's population, and how far its match respects them.
+
+    Both are measured within the side whose links are cleaner, and passed on to the other side's matches.
+    """
+    clean = int(guide.reliabilities[1].mean() > guide.reliabilities[0].mean())
+    links, state = levels[clean], states[clean]
+    gaps = torch.cdist(links, links) / (links.var(0).sum().sqrt() + 1e-6)
+    like_links = torch.sigmoid((0.45 - gaps) / 0.08)
+    image = normalize(states[1 - clean][across[clean]].mean(1), dim=1)
+    singled_out = (like_links * _alike(torch.maximum(state @ state.T, image @ image.T))).sum(1) / like_links.sum(1)
+    returned = across[1 - clean][across[clean]].flatten(1)
+    respected = torch.sigmoid((0.9 - gaps.gather(1, returned)) / 0.1).mean(1)
+    both = [[x if side == clean else x[across[side]].mean(1) for side in (0, 1)] for x in (singled_out, respected)]
+    return both[0], both[1]

@@ -1,0 +1,43 @@
+"""Whether the links say more than the same links shuffled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn.functional import normalize
+
+from .guide import Guide
+
+N_SHUFFLES = 100
+SAMPLE_SIZE = 200
+MAX_LINKS = 100
+
+
+@dataclass(frozen=True)
+class Shuffling:
+    fit: float  # mean cosine between a cell's links and those of its best match
+    shuffled_as_good: float  # share of shuffles that fit as well
+    doubtful: bool
+
+
+def against_shuffled(guide: Guide, rng: np.random.Generator) -> Shuffling:
+    """With true links, the combinations of levels seen on one side are seen on the other too."""
+    n_links = min(len(guide.weights), MAX_LINKS)
+    if guide.few:
+        return Shuffling(np.nan, np.nan, doubtful=False)
+    profiles = []
+    for domain, links, reliability in zip(guide.domains, (guide.a, guide.b), guide.reliabilities, strict=True):
+        # Between two RNA sides, links may be pooled into components, which only their sizes tell apart.
+        sized = guide.n_markers == len(guide.weights) and all(one.side.is_rna for one in guide.domains)
+        smooth = domain.smooth(domain.markers if sized else links)
+        scores = (smooth - domain.mass @ smooth if sized else domain.standardise(smooth))[
+            domain.sample(SAMPLE_SIZE, rng)[0]
+        ]
+        profiles.append(normalize((scores * reliability.sqrt())[:, :n_links], dim=1))
+    orders = rng.permuted(np.tile(np.arange(n_links), (N_SHUFFLES + 1, 1)), axis=1)
+    orders[0] = np.arange(n_links)
+    cosines = profiles[0] @ profiles[1].T[torch.tensor(orders, device=profiles[0].device)]
+    fits = (cosines.amax(1).mean(1) + cosines.amax(2).mean(1)) / 2
+    as_good = float((fits[1:] > fits[0] + 1e-6).float().mean())
+    # Among four or five links, a few shuffles fit as well as the truth, by swapping populations.
+    return Shuffling(float(fits[0]), as_good, doubtful=as_good > max(0.005, 0.2 / 2 ** (n_links - 4)))
