@@ -75,7 +75,10 @@ def _slopes(manifold: Manifold, point: np.ndarray, directions: np.ndarray) -> np
 
 
 def _support_graph(manifold: Manifold, nodes: np.ndarray) -> sp.csr_matrix:
-    """Joins near points, unless the gap is wide for both their surroundings and their charts."""
+    """Joins near points, unless the gap is wide for both their surroundings and their charts.
+
+    A step costs more the fewer neighbours its ends share, so that a stray cell or a doublet makes no shortcut.
+    """
     near = nearest_others(nodes, PATH_NEIGHBORS)
     spacing = near.distances[:, min(PARTNERS, near.distances.shape[1]) - 1]
     radii = manifold.atlas.radii[nearest(nodes, manifold.atlas.centres, 1).indices[:, 0]]
@@ -83,8 +86,11 @@ def _support_graph(manifold: Manifold, nodes: np.ndarray) -> sp.csr_matrix:
         2 * (spacing[:, None] + spacing[near.indices]), 2 * np.minimum(radii[:, None], radii[near.indices])
     )
     rows, places = np.nonzero(near.distances <= reach)
-    lengths = near.distances[rows, places] + 1e-12  # a sparse graph reads zero as no edge
-    return sp.csr_matrix((lengths, (rows, near.indices[rows, places])), (len(nodes),) * 2)
+    edges, shape = (rows, near.indices[rows, places]), (len(nodes),) * 2
+    joined = sp.csr_matrix((np.ones(len(rows), np.float32), edges), shape)
+    shared = np.asarray((joined @ joined.T)[edges]).ravel() + 1
+    costs = (near.distances[rows, places] + 1e-12) / shared**3  # a sparse graph reads zero as no edge
+    return sp.csr_matrix((costs, edges), shape)
 
 
 def _evenly(path: np.ndarray, n_points: int) -> np.ndarray:

@@ -159,3 +159,12 @@ def test_fcs_files_go_straight_in(data_dir, name):
     np.testing.assert_array_equal(after[:, technical], before[:, technical])
     strongest = np.nanargmax(adata.var["mfcgan_signal"])
     assert pd.Series(before[:, strongest]).corr(pd.Series(after[:, strongest]), "spearman") > 0.75
+
+
+def test_the_path_to_naive_b_cells_passes_their_precursors(data_dir):
+    rna = read_h5ad(data_dir / "triana_rna.h5ad")
+    scm.tl.denoise(rna, write_layer=False)
+    path = scm.tl.interpolate(rna, "HSCs & MPPs", "Mature naive B cells", groupby="cellType_refined")
+    passed = " | ".join(path.obs["cellType_refined"].astype(str)).lower()
+    assert passed.index("pro-b") < passed.index("immature b")
+    assert "memory" not in passed
