@@ -46,7 +46,7 @@ def fit_alignment(
         to_tensor(mapping(np.hstack([side.coordinates, side.markers])), device)
         for mapping, side in zip(to_inputs, sides, strict=True)
     )
-    # Input noise mimics the data's own, of which a thin shape has little. Between two panels it would blur exact values.
+    # Input noise mimics the data's own, of which a thin shape has little. It would blur two panels' exact values.
     roughness = max(float((x - d.smooth(x)).norm() / x.norm()) for d, x in zip(domains, (a, b), strict=True))
     recipe = replace(recipe, input_noise=min(recipe.input_noise, 1.5 * roughness) / (3 if guide.same_kind else 1))
     first = None

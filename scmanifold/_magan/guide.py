@@ -25,6 +25,7 @@ class Guide:
         self.n_markers = domains[0].markers.shape[1]
         self.same_kind = self.n_markers > 0 and not any(domain.side.is_rna for domain in domains)
         step = max(1, -(-len(knowledge.pairs) // MAX_ANCHORS))
+        self.n_anchors = len(knowledge.pairs[::step])
         n_labels = max(int(domain.labels.max()) + 1 for domain in domains)
         levels, reliabilities = [], []
         for domain, paired in zip(domains, knowledge.pairs[::step].T, strict=True):
@@ -118,8 +119,8 @@ def _working_markers(domains: tuple[Domain, Domain]) -> list[Tensor]:
 def _levels(domain: Domain, values: Tensor, keep: float, *, one_unit: bool) -> Tensor:
     """Smoothed values, from 0 in the lowest population to 1 in the highest.
 
-    Unlike a z-score, this does not move with the populations' shares. A column whose range is only noise, or small beside
-    that of columns in the same unit, is not stretched: the population that would light it up may be missing.
+    Unlike a z-score, this does not move with the populations' shares. A column whose range is only noise, or small
+    beside that of columns in the same unit, is not stretched: the population that would light it up may be missing.
     """
     if not values.shape[1]:
         return values

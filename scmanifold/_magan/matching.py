@@ -16,8 +16,10 @@ N_ROUNDS = 12
 N_AXES = 24
 LINK_SHARE = 0.33  # of the cost; the rest is distance on the canonical axes
 SAMPLE_SIZE, VOTER_SIZE, N_VOTERS = 900, 400, 6
-# The more balanced schedule is taken unless the links agree this much less, over their number: few are easily overfitted.
+# The more balanced schedule is taken unless the links agree this much less, over their number: few are easy to fit.
 TOLERANCE = 0.15
+# Past this, shares are not taken as equal. Two panels match exactly enough to show smaller differences.
+MAX_IMBALANCE = {False: 0.4, True: 0.25}
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Match:
 
 
 def match(guide: Guide, inputs: tuple[Tensor, Tensor], rng: np.random.Generator) -> Match:
-    """Choose how balanced the transport is by how well the links then agree, and repeat that run under perturbations."""
+    """Choose the schedule by how well the links then agree, and repeat its run under perturbations."""
     (rows_a, mass_a), (rows_b, mass_b) = (domain.sample(SAMPLE_SIZE, rng) for domain in guide.domains)
     schedules = [FEW_LINKS_SCHEDULE] if guide.few else SCHEDULES
     even = guide.standardised((guide.domains[0].mass, guide.domains[1].mass))
@@ -69,6 +71,8 @@ def match(guide: Guide, inputs: tuple[Tensor, Tensor], rng: np.random.Generator)
         for x, y in zip(a, b, strict=True)
     ]
     tolerance = min(max(0.006, TOLERANCE / max(len(guide.weights), 1)), 0.12 * max(1 - max(agreement), 0))
+    if not guide.few and _imbalance(a[1, rows_a], b[1, rows_b], mass_a, mass_b) > MAX_IMBALANCE[guide.same_kind]:
+        agreement[0] = -1
     best = next(run for run, value in enumerate(agreement) if value >= max(agreement) - tolerance)
 
     (rows_a, mass_a), (rows_b, mass_b) = (_perturbed_samples(d.coordinates, d.mass, rng) for d in guide.domains)
@@ -93,7 +97,9 @@ def _alternate(
     link_cost: Tensor, a: Tensor, b: Tensor, mass_a: Tensor, mass_b: Tensor, schedules: list[Schedule]
 ) -> tuple[Projection, Projection]:
     balances, blurs = (
-        to_tensor(np.geomspace(*np.array([getattr(s, name) for s in schedules]).T, N_ROUNDS), a.device)[..., None, None]
+        to_tensor(np.array([np.geomspace(*getattr(s, name), num=N_ROUNDS) for s in schedules]).T, a.device)[
+            ..., None, None
+        ]
         for name in ("balance", "blur")
     )
     ridges = np.geomspace(*schedules[0].ridge, N_ROUNDS)
@@ -112,6 +118,13 @@ def _link_agreement(
     from_b, from_a = links_b[nearest_tensors(a, b, 10)[0]].mean(1), links_a[nearest_tensors(b, a, 10)[0]].mean(1)
     both = weighted_correlations(links_a, from_b, masses[0]) + weighted_correlations(links_b, from_a, masses[1])
     return float(both @ guide.weights**2) / 2
+
+
+def _imbalance(a: Tensor, b: Tensor, mass_a: Tensor, mass_b: Tensor) -> float:
+    """The mean absolute log ratio of the two sides' densities, at the scale of populations."""
+    cells, masses = torch.cat([a, b]), torch.block_diag(mass_a[:, None], mass_b[:, None])
+    densities = (cells @ cells.T).sub_(0.5).mul_(10).sigmoid_() @ masses
+    return float(masses.mean(1) @ (densities[:, 0] / densities[:, 1]).log().abs())
 
 
 def _perturbed_samples(coordinates: Tensor, mass: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from .._geometry.arrays import column_correlations
 from .batches import Populations, find_populations
 
 N_QUANTILES, N_KNOTS = 101, 65
-SMOOTHING = 0.6  # standard deviations
+SMOOTHING = 0.75  # standard deviations
 MAX_QUANTILE_FEATURES = 500
 
 
@@ -43,7 +43,7 @@ def fit_correction(
     kept = _kept_share(b, predicted, a.std(0))
     mapped = Correction(quantiles[0], quantiles[1], None, np.empty(0), kept)(b, predicted)
     populations = find_populations(a, weights_a, a.shape[1], rng)
-    shifts = populations.shifts(mapped, weights_b, n_rounds=1)
+    shifts = populations.shifts(mapped, weights_b, n_rounds=2)
     return Correction(quantiles[0], quantiles[1], populations, shifts, kept)
 
 

@@ -25,15 +25,13 @@ def against_shuffled(guide: Guide, rng: np.random.Generator) -> Shuffling:
     n_links = min(len(guide.weights), MAX_LINKS)
     if guide.few:
         return Shuffling(np.nan, np.nan, doubtful=False)
+    # Between two RNA sides, links may be pooled into components, which only their sizes tell apart.
+    sized = guide.n_markers == len(guide.weights) and all(domain.side.is_rna for domain in guide.domains)
     profiles = []
     for domain, links, reliability in zip(guide.domains, (guide.a, guide.b), guide.reliabilities, strict=True):
-        # Between two RNA sides, links may be pooled into components, which only their sizes tell apart.
-        sized = guide.n_markers == len(guide.weights) and all(one.side.is_rna for one in guide.domains)
         smooth = domain.smooth(domain.markers if sized else links)
-        scores = (smooth - domain.mass @ smooth if sized else domain.standardise(smooth))[
-            domain.sample(SAMPLE_SIZE, rng)[0]
-        ]
-        profiles.append(normalize((scores * reliability.sqrt())[:, :n_links], dim=1))
+        scores = (smooth - domain.mass @ smooth if sized else domain.standardise(smooth)) * reliability.sqrt()
+        profiles.append(normalize(scores[domain.sample(SAMPLE_SIZE, rng)[0], :n_links], dim=1))
     orders = rng.permuted(np.tile(np.arange(n_links), (N_SHUFFLES + 1, 1)), axis=1)
     orders[0] = np.arange(n_links)
     cosines = profiles[0] @ profiles[1].T[torch.tensor(orders, device=profiles[0].device)]

@@ -1,6 +1,5 @@
 """Training the generators, towards a transport plan or on the published correspondence loss."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,6 +13,7 @@ from .._training.loop import progress
 from .gan import Gan
 from .guide import Guide
 from .matching import LINK_SHARE, Match, blend
+from .published import published_correspondence
 from .recipes import Recipe
 from .transport import Projection, canonical_axes, regress, transport
 
@@ -81,7 +81,7 @@ class Trainer:
     def directly(self) -> Trained:
         """The published loop. The embedding then comes from pairing each cell with the one nearest to its image."""
         masses = [domain.mass for domain in self.guide.domains]
-        correspondence = self._published_correspondence()
+        correspondence = published_correspondence(self.guide, self.padded, self.gan)
         for _ in progress(range(self.recipe.n_steps), "Aligning"):
             in_a, in_b = (self._draw(mass, 1)[0] for mass in masses)
             cells = torch.stack([self.padded[0][in_a], self.padded[1][in_b]])
@@ -126,32 +126,6 @@ class Trainer:
         slopes = regress(spread[:, width:], spread[:, :width], plan.sum(0), 0.01)[0]
         difference = own_links - means[:, width:]
         return means[:, :width] + ((difference - moved @ difference / moved.sum()) * guide.working[side]) @ slopes
-
-    def _published_correspondence(self) -> Callable[[tuple[Tensor, Tensor], Tensor], Tensor]:
-        """Squared error between a cell's links and its image's, between a pair's images, and the user's loss."""
-        guide, (domain_a, domain_b) = self.guide, self.guide.domains
-        n_labels = len(guide.weights) - guide.n_markers - min(len(guide.knowledge.pairs), len(guide.weights))
-        columns = [*range(guide.n_markers), *range(len(guide.weights) - max(n_labels, 0), len(guide.weights))]
-        links = [domain_a.standardise(guide.a[:, columns]), domain_b.standardise(guide.b[:, columns])]
-        readers = [
-            regress(x, torch.cat([own, domain.custom], 1), domain.mass, 1e-3)
-            for x, own, domain in zip(self.padded, links, guide.domains, strict=True)
-        ]
-        pairs = torch.stack([x[paired] for x, paired in zip(self.padded, guide.knowledge.pairs.T, strict=True)])
-
-        def loss(rows: tuple[Tensor, Tensor], crossed: Tensor) -> Tensor:
-            as_b, as_a = (crossed[side] @ readers[1 - side][0] + readers[1 - side][1] for side in (0, 1))
-            total, n = crossed.new_zeros(()), len(columns)
-            if n:
-                total = total + mse_loss(as_b[:, :n], links[0][rows[0]]) + mse_loss(as_a[:, :n], links[1][rows[1]])
-            if pairs.shape[1]:
-                total = total + 2 * mse_loss(self.gan.generate(pairs), pairs.flip(0))
-            if own := guide.knowledge.loss:
-                total = total + own(domain_a.custom[rows[0]], as_b[:, n:]).mean()
-                total = total + own(as_a[:, n:], domain_b.custom[rows[1]]).mean()
-            return total
-
-        return loss
 
     def _joined(self, cells: list[Tensor]) -> tuple[Tensor, Tensor]:
         length = max(len(x) for x in cells)

@@ -40,7 +40,7 @@ def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, r
     plans = [transport(cost.clone(), masses[0], masses[1], *setting) for setting in ((0.04, 0.2), (0.03, 0.02))]
     link_cost = None
     if not guide.few:
-        link_cost = torch.cdist(*levels).square_() / ((levels[0].var(0) + levels[1].var(0)).sum() + 1e-9)
+        link_cost = torch.cdist(levels[0], levels[1]).square_() / ((levels[0].var(0) + levels[1].var(0)).sum() + 1e-9)
     across = [nearest_tensors(joint[side], joint[1 - side], N_NEIGHBORS)[0] for side in (0, 1)]
     settled = _settled_by_links(guide, levels, states, across) if guide.few and len(guide.weights) else None
 
@@ -49,8 +49,8 @@ def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, r
         points = domain.coordinates[rows[side]]
         near, distances = nearest_tensors(points, points, int(np.clip(len(points) // 60, 4, 16)))
         received, freely = ((plan.sum(1 - side) / plan.sum() / masses[side]).log()[near].mean(1) for plan in plans)
-        regret = 0.0 if link_cost is None else 8 * _regret(link_cost, side) + 11.5 * _regret(cost, side)
-        support = _has_counterpart(received, freely, regret if link_cost is None else regret[near].mean(1))
+        regrets = [] if link_cost is None else [_regret(x, side)[near].mean(1) for x in (link_cost, cost)]
+        support = _has_counterpart(received, freely, *regrets)
         image = states[1 - side][across[side]].mean(1)
         agreed = 1 if first is None else _agreement(first, side, rows, states[1 - side], image)
         sure = 1 - 0.3 * (1 - agreed)
@@ -71,14 +71,16 @@ def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, r
     return Assessment((landmarks[0], landmarks[1]), (mixtures[0], mixtures[1]), shuffling)
 
 
-def _has_counterpart(received: Tensor, freely: Tensor, regret: Tensor | float) -> Tensor:
+def _has_counterpart(
+    received: Tensor, freely: Tensor, link_regret: Tensor | float = 0, regret: Tensor | float = 0
+) -> Tensor:
     """From the log share of mass that a cell moves, under fairly balanced and under nearly free transport.
 
     The coefficients are those of a logistic regression on blood and marrow with each major population removed in turn.
     """
     low, middle, high = received.quantile(received.new_tensor([0.4, 0.6, 0.85]))
     unusual = ((received - middle) / (high - low + 0.1)).clamp(-8, 2)
-    orphan = -2.6 * received - 1.5 * unusual + 0.7 * freely + regret - 5.4
+    orphan = -2.6 * received - 1.5 * unusual + 0.7 * freely + 8 * link_regret + 11.5 * regret - 5.4
     return torch.sigmoid(-2.5 * orphan - 3.2)
 
 
