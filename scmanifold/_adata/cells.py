@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from .._geometry.arrays import Block, row_sums
-from .._markers import feature_names, technical_channels
+from .._markers import technical_channels
 from .annotations import real_cells, some
 from .matrix import Columns, block_rows, map_rows, select_matrix, take_rows
 from .scales import detect_scale
@@ -98,12 +98,12 @@ def read_cells(
     nonnegative = _check_values(matrix, columns, adata.obs_names, label)
 
     sample, used = columns(sample), var.iloc[positions]
+    names = var.index.to_numpy(dtype=object)[left_out]
     if scale == "auto":
-        scale = "transformed" if use_rep else detect_scale(sample, used, feature_names(used), label)
+        scale = "transformed" if use_rep else detect_scale(sample, used, names, label)
     if scale in ("counts", "antibody_counts") and not nonnegative:
         raise ValueError(f"{label} has negative values, so it cannot hold {scale}. Set `scale` or `layer`.")
     logger.info("Reading %s as scale=%r.", label, scale)
-    names = var.index.to_numpy(dtype=object)[left_out]
     if len(names):
         logger.info("Leaving out technical channels: %s.", ", ".join(map(str, names)))
     if scale != "transformed" or sample.max() > 100:
@@ -127,6 +127,10 @@ def require_anndata(adata: object, name: str) -> None:
         raise TypeError(f"{name} must be an AnnData, not {type(adata).__name__}.{hint}")
     if adata.is_view and adata.isbacked:
         raise ValueError(f"{name} is a view of a backed object and cannot take results. Call `.to_memory()` on it.")
+    for slot in ("obs", "var"):
+        if not isinstance(table := getattr(adata, slot), pd.DataFrame):  # from `anndata.experimental.read_lazy`
+            logger.info("Loading %s.%s into memory. The matrices stay on disk.", name, slot)
+            setattr(adata, slot, table.to_memory())
 
 
 def match_features(have: pd.Index, wanted: np.ndarray, name: str) -> np.ndarray:

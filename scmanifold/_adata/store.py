@@ -5,6 +5,7 @@ A model is a dataclass of arrays, numbers, text, None, other such dataclasses, a
 
 import dataclasses
 import hashlib
+import logging
 import types
 from collections.abc import Mapping
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
@@ -13,6 +14,8 @@ import numpy as np
 from anndata import AnnData
 
 from .cells import require_anndata
+
+logger = logging.getLogger("scmanifold")
 
 FORMAT_VERSION = 1
 T = TypeVar("T")
@@ -44,9 +47,12 @@ def load(adata: AnnData, key: str, kind: type[T], call: str, name: str = "adata"
             f"{name}.uns[{key!r}] has format version {version}, and this scmanifold reads up to {FORMAT_VERSION}. "
             "Upgrade scmanifold."
         )
-    if version != FORMAT_VERSION or "fit_id" not in entry or _checksum(entry.get("model")) != entry.get("checksum"):
-        raise ValueError(f"The model in {name}.uns[{key!r}] is damaged or incomplete. Run `{call}` again.")
-    return _from_plain(entry["model"], kind)
+    try:
+        if version == FORMAT_VERSION and "fit_id" in entry and _checksum(entry["model"]) == entry["checksum"]:
+            return _from_plain(entry["model"], kind)
+    except (KeyError, TypeError, ValueError):
+        logger.debug("The model could not be read.", exc_info=True)
+    raise ValueError(f"The model in {name}.uns[{key!r}] is damaged or incomplete. Run `{call}` again.")
 
 
 def read_field(adata: AnnData, slot: str, key: str, call: str, name: str = "adata") -> Any:
@@ -76,9 +82,11 @@ def _to_plain(value: Any) -> Any:
 
 
 def _from_plain(value: Any, hint: Any) -> Any:
-    if value is None:
-        return None
     origin, arguments = get_origin(hint), get_args(hint)
+    if value is None:
+        if types.NoneType not in arguments:
+            raise KeyError(f"A field of type {hint} is missing.")
+        return None
     if origin is types.UnionType:
         return _from_plain(value, arguments[0])
     if origin in (list, tuple):

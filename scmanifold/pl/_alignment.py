@@ -57,7 +57,7 @@ def alignment(
 
     Returns
     -------
-    A list of the axes. They show a t-SNE of `X_magan`, for at most 30,000 cells.
+    A list of the axes. They show a t-SNE of `X_magan`, for at most 30,000 cells a side.
 
     Examples
     --------
@@ -82,8 +82,7 @@ def alignment(
         0.6 + 0.065 * max((len(str(label)) for label in labels), default=0)
     )  # inches
     axes = get_axes(ax, 1 + len(keys), (4.2 + (1 + legend_width) / (1 + len(keys)), 4.4))
-    sides = pd.Categorical.from_codes(np.repeat([0, 1], [len(own) for own in rows]), list(names))
-    scatter_groups(axes[0], np.vstack(points), sides, {names[0]: BLUE, names[1]: ORANGE})
+    _scatter_together(axes[0], points, names)
     label_picture(axes[0], "Joint embedding")
     if keys:
         shown = [column[own] for column, own in zip(columns, rows, strict=True)]
@@ -126,6 +125,14 @@ def _read_color(adata: AnnData, key: str) -> pd.Categorical | np.ndarray:
     if len(labels.categories) > 3 * MAX_GROUPS:
         raise ValueError(f"color={key!r} has {len(labels.categories)} labels, too many to show. Use another column.")
     return labels
+
+
+def _scatter_together(ax: Axes, points: Sequence[np.ndarray], names: tuple[str, str]) -> None:
+    """A much larger side is thinned, or it would hide the other. The points are in random order."""
+    ax.update_datalim(np.vstack(points))
+    points = [own[: 2 * max(1000, min(map(len, points)))] for own in points]
+    sides = pd.Categorical.from_codes(np.repeat([0, 1], [len(own) for own in points]), list(names))
+    scatter_groups(ax, np.vstack(points), sides, {names[0]: BLUE, names[1]: ORANGE})
 
 
 def _scatter_sides(

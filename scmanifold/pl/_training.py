@@ -49,7 +49,8 @@ def training(adata: AnnData, *, fit_key: str | None = None, ax: Axes | None = No
         shown = losses.groupby(losses.index // -(-len(losses) // MAX_STEPS_SHOWN)).mean()
         ax.plot(shown["step"], shown["loss"], color=color, linewidth=1.2, marker="o" if len(shown) == 1 else "")
         legend[f"{term} (weight {weights[term]:g})" if term in weights else term] = color
-    if min(np.min(losses) for losses in history.values()) > 0:
+    every_loss = np.concatenate(list(history.values()))
+    if 0 < 30 * every_loss.min() < every_loss.max():
         ax.set_yscale("log")
     label_axes(ax, f"Training of {key}", "step", "loss")
     add_legend(ax, legend, marker="s")

@@ -16,7 +16,8 @@ from .._adata.matrix import Columns, map_rows
 from .._adata.scales import MAX_TRANSFORMED
 from .._adata.store import read_field, require_unchanged
 from .._adata.units import Units
-from .._geometry.arrays import Block, dense
+from .._geometry.arrays import Block, dense, moments
+from .._geometry.reduction import most_variable
 from .._geometry.sketch import uniform_rows
 from .._magan.batches import BatchShifts
 from .._magan.model import Mapped, Mapper
@@ -25,6 +26,7 @@ from ._aligned import CALL, Encoder, SideModel
 
 BATCH_SAMPLE_SIZE = 5000
 N_CHECKED = 300
+MIN_COMPARED = 30
 TOLERANCE = 0.01  # in the embedding, whose radius is 1
 
 
@@ -37,20 +39,39 @@ def form_of(raw: Block) -> str:
 
 
 def read_new(adata: AnnData, side: SideModel, name: str) -> Cells:
-    """New cells' values of the features that `side` was fitted on, checked to be in its units."""
+    """New cells' values of the features that `side` was fitted on, checked to mean what they did then."""
     cells = _read(adata, side, side.layer if side.layer in set(adata.layers) or adata.X is None else None, name)
-    raw = cells.raw(uniform_rows(cells.n_cells, N_CHECKED, np.random.default_rng(0)))
+    rows = uniform_rows(cells.n_cells, N_CHECKED, np.random.default_rng(0))
+    if not side.only_rep:
+        _require_same_form(cells.raw(rows), side, cells.label)
+        if len(rows) >= MIN_COMPARED and (representation := _representation(adata, side, name)):
+            _require_same_axes(cells.values(rows), representation.raw(rows), side, representation.label)
+    return cells
+
+
+def _require_same_form(raw: Block, side: SideModel, label: str) -> None:
     form, ratio = form_of(raw), float(abs(raw).max()) / side.largest
     if {form, side.form} == {"centred", "transformed"}:  # a few cells of one kind can look like either
-        differs = cells.n_cells >= 30 and form == "centred" and side.units.nonnegative
-    else:
-        differs = form != side.form and (side.units.scale != "transformed" or not 1 / 3 < ratio < 3)
+        differs = raw.shape[0] >= MIN_COMPARED and form == "centred" and side.units.nonnegative
+    else:  # values near the limit between the two forms can fall on either side of it
+        differs = form != side.form and not (side.units.scale == "transformed" and 1 / 3 < ratio < 3)
     if differs and ratio > 0:
         raise ValueError(
-            f"{cells.label} looks {form}, but the model was fitted on values that look {side.form} "
+            f"{label} looks {form}, but the model was fitted on values that look {side.form} "
             f"(scale={side.units.scale!r}). Prepare the new cells as the reference was."
         )
-    return cells
+
+
+def _require_same_axes(values: Block, points: np.ndarray, side: SideModel, label: str) -> None:
+    """Components that were computed anew point in other directions, and predict the features worse than none do."""
+    features = most_variable(*moments(values), N_CHECKED)
+    inputs, measured = side.mapper.to_inputs(side.encoder(values, points)), dense(values[:, features])
+    errors = [np.square(side.transformed(x, features) - measured).sum() for x in (inputs, 0 * inputs)]
+    if errors[0] > 1.1 * errors[1]:
+        raise ValueError(
+            f"{label} does not have the axes that the model was fitted on. Project the new cells on the reference's, "
+            "as `scanpy.tl.ingest` does, or align without `use_rep`."
+        )
 
 
 def read_unchanged(adata: AnnData, side: SideModel, key: str, name: str) -> Cells:
@@ -125,7 +146,7 @@ def map_cells(
 
 
 def result_fields(key: str, mapped: Mapped, other: SideModel, entry: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    translated = map_rows(mapped.images, partial(other.decode, features=other.shown), len(other.shown))
+    translated = map_rows(mapped.images, other.decoding(other.shown), len(other.shown))
     return {
         "obsm": {f"X_{key}": np.ascontiguousarray(mapped.embedding), f"{key}_translated": translated},
         "obs": {f"{key}_confidence": mapped.confidence.copy(), f"{key}_support": mapped.support.copy()},

@@ -41,7 +41,10 @@ def read_inputs(objects: Sequence[AnnData], **options: Any) -> list[Input]:
     if objects[0] is objects[1]:
         raise ValueError("adata_a and adata_b are the same object. Pass two objects, one for each experiment.")
     both = {option: for_each_side(value, option) for option, value in options.items()}
-    return [_read_input(objects[s], NAMES[s], {option: pair[s] for option, pair in both.items()}) for s in (0, 1)]
+    try:
+        return [_read_input(objects[s], NAMES[s], {option: pair[s] for option, pair in both.items()}) for s in (0, 1)]
+    except KeyError as error:
+        raise KeyError(f"{error.args[0]} For one side alone, give a pair such as (None, 'name').") from error
 
 
 def require_inputs_kept(inputs: Sequence[Input], key: str) -> None:

@@ -1,6 +1,8 @@
 """A stored alignment."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,15 +62,20 @@ class SideModel:
         """The model's number for each of these batches, or -1."""
         return pd.Index(self.batches).get_indexer(names.astype(str))
 
-    def decode(self, images: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """Those features in this side's units. Counts are decoded as counts, so that their mean is right."""
-        values = self.decoder(images, features)
-        return np.maximum(values, 0) if self.units.scale == "counts" else self.units.inverse(values, None, features)
+    def decoding(self, features: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """From images to those features in this side's units. It holds no others, as Dask sends it to the workers."""
+        decoder = Affine(self.decoder.slopes[:, features], self.decoder.intercept[features])
+        return partial(_decoded, decoder, self.units, features)
 
     def transformed(self, images: np.ndarray, features: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Those features after this side's transform."""
         values = self.decoder(images, features)
         return np.log1p(np.maximum(values, 0)) if self.units.scale == "counts" else values
+
+
+def _decoded(decoder: Affine, units: Units, features: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """Counts are decoded as counts, so that their mean is right."""
+    return np.maximum(decoder(images), 0) if units.scale == "counts" else units.inverse(decoder(images), None, features)
 
 
 @dataclass(frozen=True)

@@ -146,5 +146,5 @@ def _stacked_obs(adata_a: AnnData, adata_b: AnnData, side_key: str) -> pd.DataFr
     for key in obs.columns[obs.dtypes == np.dtype(object)]:
         obs[key] = obs[key].map(str, na_action="ignore").astype("category")
     names = adata_a.obs_names, adata_b.obs_names
-    clash = names[0].isin(names[1]).any()
-    return obs.set_axis((names[0] + "-a").append(names[1] + "-b") if clash else names[0].append(names[1]))
+    clash = bool(names[0].isin(names[1]).any())
+    return obs.set_axis((names[0] + "-a" * clash).append(names[1] + "-b" * clash).rename(None))

@@ -1,7 +1,6 @@
 """The other side's features, for aligned cells or for new ones."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -97,11 +96,8 @@ def _predicted(encoded: Any, stored: Stored, columns: np.ndarray) -> Any:
     if not is_dask(encoded):
         what = f"A translation into {len(columns)} features"
         require_memory(4 * len(encoded) * len(columns), what, "Name fewer `features`, or translate fewer cells.")
-    return map_rows(encoded, partial(_predicted_block, stored.own, stored.other, columns), len(columns), lazy=True)
-
-
-def _predicted_block(own: SideModel, other: SideModel, columns: np.ndarray, encoded: np.ndarray) -> np.ndarray:
-    return other.decode(own.mapper.images(encoded), columns)
+    mapper, decode = stored.own.mapper, stored.other.decoding(columns)
+    return map_rows(encoded, lambda block: decode(mapper.images(block)), len(columns), lazy=True)
 
 
 def _side_for(adata: AnnData, reference: AnnData, key: str) -> Stored:
@@ -111,7 +107,7 @@ def _side_for(adata: AnnData, reference: AnnData, key: str) -> Stored:
 
 
 def _likeness(adata: AnnData, side: SideModel) -> tuple[bool, int]:
-    """Whether the cells have most of what the side needs, and how many of its features. Genes can be named as markers."""
+    """Whether the cells have most of the side's features, and how many. RNA can have all of a panel's names."""
     if side.only_rep:
         return side.use_rep in adata.obsm, 0
     found = pd.Index(side.names).isin(adata.var_names)

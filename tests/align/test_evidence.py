@@ -141,7 +141,7 @@ def test_no_evidence_is_needed_without_the_correspondence_loss(panel, rna):
         ({"use_rep": "X_pca"}, KeyError, "adata_a.obsm"),
         ({"scale": ("auto", "auto", "auto")}, ValueError, "a pair"),
         ({"scale": "log"}, ValueError, "scale='log'"),
-        ({"batch_key": "donor"}, KeyError, "batch_key='donor'"),
+        ({"batch_key": "donor"}, KeyError, "batch_key='donor'.*give a pair"),
         ({"fit_on": "cell_type"}, ValueError, "True or False"),
         ({"recipe": "fast"}, ValueError, "recipe='fast'"),
         ({"max_steps": 0}, ValueError, "max_steps"),

@@ -37,6 +37,10 @@ def test_use_rep(paired, use, with_x):
     assert use.accuracy(rna, panel) > 0.92
     again = scm.tl.translate(rna[:50], reference=rna)
     np.testing.assert_allclose(again.obsm["X_magan"], rna.obsm["X_magan"][:50], atol=1e-4)
+    if with_x:
+        rna.obsm["X_pca"] *= -1
+        with pytest.raises(ValueError, match="does not have the axes"):
+            scm.tl.translate(rna, reference=rna)
     rna.obsm["X_pca"] = rna.obsm["X_pca"][:, :3]
     with pytest.raises(ValueError, match=r"fewer columns|lacks 3"):
         scm.tl.combine(panel, rna)

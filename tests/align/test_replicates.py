@@ -57,8 +57,9 @@ def test_a_marker_that_dropped_out_is_restored(panel, other_panel, use):
     scm.tl.align(panel, run)
     assert use.accuracy(panel, run) > 0.92
     assert error(run.layers["magan"][:, 4], other_panel.X[:, 4]) < 0.5
-    with pytest.warns(UserWarning, match="'CD7' marks populations in adata_b but not in adata_a"):
+    with pytest.warns(UserWarning, match="'CD7' marks populations in adata_b but not in adata_a") as caught:
         scm.tl.align(run, panel)
+    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize(("marker", "shift"), [("CD33", 1.5), ("CD3", 1.5), ("CD7", -1.5)])

@@ -177,7 +177,7 @@ def test_global_state_is_left_alone(panel, rna, aligned):
         numpy_state = np.random.get_state()[1].tolist()  # noqa: NPY002
         return numpy_state, torch.get_rng_state().tolist(), torch.get_num_threads(), torch.is_grad_enabled()
 
-    with torch.no_grad():
+    with torch.inference_mode():
         before = state()
         scm.tl.align(panel, rna, rng=1)
         scm.tl.transfer_labels(rna, panel, "cell_type")

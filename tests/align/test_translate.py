@@ -157,7 +157,8 @@ def test_a_gene_that_both_sides_measured_is_never_predicted(use):
 def test_combined_annotations_can_be_saved(aligned, reload):
     panel, rna = aligned
     rna.obs_names = panel.obs_names
-    panel.obs = panel.obs.assign(flag=True, count=3, text=list(map(str, range(500))), mixed=1)
+    panel.obs_names.name = rna.obs_names.name = "barcode"
+    panel.obs = panel.obs.assign(barcode=panel.obs_names, flag=True, count=3, text=list(map(str, range(500))), mixed=1)
     rna.obs = rna.obs.assign(mixed="x", gate=pd.Categorical(["g"] * 500), cell_type=rna.obs["cell_type"].astype(str))
     obs = reload(scm.tl.combine(panel, rna)).obs
     assert list(obs.index[[0, 500]]) == ["cell0-a", "cell0-b"]
