@@ -14,6 +14,8 @@ from matplotlib.lines import Line2D
 from .._geometry.sketch import equal_quotas
 
 MAX_POINTS = 30_000
+AXIS_NAMES = {"pca": "PC", "sugar": "PC", "tsne": "t-SNE"}
+BESIDE: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}  # a legend's place
 GREY, BLUE, ORANGE = "#c8c8c8", "#0072b2", "#d55e00"
 
 
@@ -45,7 +47,8 @@ def read_embedding(adata: AnnData, basis: str | None, fallback: str) -> tuple[np
     if key is None:
         raise KeyError(f"obsm has no {options[0]!r}, only {list(adata.obsm)}. Name one of those as `basis`.")
     points = np.asarray(adata.obsm[key])[:, :2]
-    return np.pad(points, ((0, 0), (0, 2 - points.shape[1]))), key.removeprefix("X_").upper()
+    name = key.removeprefix("X_")
+    return np.pad(points, ((0, 0), (0, 2 - points.shape[1]))), AXIS_NAMES.get(name, name.upper())
 
 
 def category_colors(categories: Sequence[Any], *sources: tuple[AnnData, str]) -> dict[Any, Any]:
@@ -79,7 +82,7 @@ def scatter_groups(ax: Axes, points: np.ndarray, groups: pd.Categorical, colors:
     """Points coloured by group, with a legend. Unlabelled points are grey."""
     rows = shown_rows(len(points), groups.codes)
     table = to_rgba_array([*(colors[category] for category in groups.categories), GREY])
-    ax.scatter(*points[rows].T, c=table[groups.codes[rows]], **point_style(len(rows)))
+    ax.scatter(points[rows, 0], points[rows, 1], c=table[groups.codes[rows]], **point_style(len(rows)))
     entries = {category: colors[category] for category in groups.categories}
     add_legend(ax, entries | ({"no label": GREY} if (groups.codes < 0).any() else {}))
 
@@ -87,7 +90,7 @@ def scatter_groups(ax: Axes, points: np.ndarray, groups: pd.Categorical, colors:
 def scatter_values(ax: Axes, points: np.ndarray, values: np.ndarray, label: object, **style: Any) -> None:
     """Points coloured by value, with a colour bar."""
     rows = shown_rows(len(points))
-    drawn = ax.scatter(*points[rows].T, c=values[rows], **point_style(len(rows)) | style)
+    drawn = ax.scatter(points[rows, 0], points[rows, 1], c=values[rows], **point_style(len(rows)) | style)
     ax.figure.colorbar(drawn, ax=ax, label=literal(label), shrink=0.8)
 
 
@@ -97,11 +100,9 @@ def add_legend(ax: Axes, colors: Mapping[Any, Any], marker: str = "o") -> None:
     legend = ax.legend(
         handles,
         ["x"] * len(handles),
-        loc="center left",
-        bbox_to_anchor=(1, 0.5),
-        frameon=False,
         fontsize="small" if len(handles) <= 14 else "x-small",
         ncols=1 + (len(handles) - 1) // 24,
+        **BESIDE,
     )
     for text, name in zip(legend.get_texts(), colors, strict=True):
         text.set_text(literal(name))  # passed as labels, names that start with an underscore would be dropped

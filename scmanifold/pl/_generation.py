@@ -7,19 +7,22 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
-from matplotlib.ticker import FuncFormatter, NullFormatter, PercentFormatter
+from matplotlib.legend_handler import HandlerTuple
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from .._adata.annotations import read_groups, real_cells
 from .._adata.cells import require_anndata
 from .._adata.filled_density import densities_before_and_after, require_filled
 from ._common import (
+    BESIDE,
     GREY,
     ORANGE,
-    add_legend,
     category_colors,
     get_axes,
     label_axes,
     literal,
+    point_style,
     read_embedding,
     scatter_groups,
     scatter_values,
@@ -66,8 +69,9 @@ def sugar(
     axes = get_axes(ax, 3, (4.8, 4))
     origin = pd.Categorical.from_codes(generated, ["real", "generated"])
     scatter_groups(axes[0], points, origin, {"real": "#707070", "generated": ORANGE})
+    style = point_style(len(shown))  # larger points would make fewer cells look as dense
     for panel, rows, density in ((axes[1], shown[real], before[real]), (axes[2], shown, after)):
-        scatter_values(panel, points[rows], density * 100, "cells nearby (%)", norm=LogNorm(low, high * 1.001))
+        scatter_values(panel, points[rows], density * 100, "cells nearby (%)", norm=LogNorm(low, high * 1.001), **style)
         bar = panel.collections[-1].colorbar
         if bar is not None:
             bar.ax.yaxis.set_major_formatter("{x:g}")
@@ -119,12 +123,18 @@ def composition(adata: AnnData, groupby: str, *, ax: Axes | None = None) -> Axes
     (ax,) = get_axes(ax, size=(7.5, 1.6 + 0.24 * n_groups))
     ax.barh(places + 0.2, before[order], 0.4, color=GREY)
     ax.barh(places - 0.2, after[order], 0.4, color=[colors[name] for name in names])
-    ax.axvline(1 / n_groups, color="black", linestyle="--", linewidth=0.8)
+    even = ax.axvline(1 / n_groups, color="black", linestyle="--", linewidth=0.8)
     ax.set_yticks(places, [literal(name) for name in names], fontsize="small")
     ax.set_ylim(-0.7, n_groups - 0.3)
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     label_axes(ax, "Composition before and after", "share of cells", groupby)
-    add_legend(ax, {"before": GREY, "after (in colour)": colors[names[0]]}, marker="s")
+    after_key = tuple(Patch(color=colors[name]) for name in names[:3])
+    ax.legend(
+        [Patch(color=GREY), after_key, even],
+        ["before", "after", "equal shares"],
+        handler_map={tuple: HandlerTuple(None, pad=0)},
+        **BESIDE,
+    )
     return ax
 
 
