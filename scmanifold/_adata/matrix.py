@@ -93,7 +93,10 @@ def map_rows(
         return _map_in_memory(matrix, *beside, function=function, width=width)
     from dask.array import from_array
 
-    whole_rows = matrix.rechunk({1: -1})
+    # Sparse rows that become dense, or chunks of columns that are joined, could outgrow a worker.
+    widest = max(width, matrix.shape[1] if matrix.numblocks[1] > 1 else 1)
+    too_tall = max(matrix.chunks[0]) * widest > 2 * BLOCK_ENTRIES
+    whole_rows = matrix.rechunk((max(1, BLOCK_ENTRIES // widest) if too_tall else matrix.chunks[0], -1))
     result = whole_rows.map_blocks(
         partial(_map_in_memory, function=function, width=width),
         *(from_array(array, chunks=(whole_rows.chunks[0], -1)) for array in beside),

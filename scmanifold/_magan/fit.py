@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._geometry.neighbors import nearest_tensors
-from .._training.device import to_array, to_tensor
+from .._training.device import to_array, to_tensor, with_gradients
 from .._training.networks import Weights
 from .domain import Domain, Knowledge, Side
 from .guide import Guide
@@ -30,6 +30,7 @@ class Fitted:
     assessment: Assessment
 
 
+@with_gradients()
 def fit_alignment(
     sides: tuple[Side, Side],
     knowledge: Knowledge,
@@ -50,12 +51,11 @@ def fit_alignment(
     roughness = max(float((x - d.smooth(x)).norm() / x.norm()) for d, x in zip(domains, (a, b), strict=True))
     recipe = replace(recipe, input_noise=min(recipe.input_noise, 1.5 * roughness) / (3 if guide.same_kind else 1))
     first = None
-    with torch.enable_grad():
-        if recipe.matched and recipe.loss_weights["correspondence"]:
-            first = match(guide, (domains[0].smooth(a, 0.5), domains[1].smooth(b, 0.5)), rng)
-            trained = Trainer(first.guide, (a, b), recipe, rng).towards_plans(first)
-        else:
-            trained = Trainer(guide, (a, b), replace(recipe, matched=False), rng).directly()
+    if recipe.matched and recipe.loss_weights["correspondence"]:
+        first = match(guide, (domains[0].smooth(a, 0.5), domains[1].smooth(b, 0.5)), rng)
+        trained = Trainer(first.guide, (a, b), recipe, rng).towards_plans(first)
+    else:
+        trained = Trainer(guide, (a, b), replace(recipe, matched=False), rng).directly()
     embedded = trained.heads[0](trained.joined[0]), trained.heads[1](trained.joined[1])
     assessment = assess(guide, embedded, first, rng)
     if space is not None:
@@ -70,12 +70,16 @@ def _input_map(domain: Domain) -> Affine:
     """The networks read the components and, for RNA, the linked genes, which the components mostly miss."""
     n_components = domain.coordinates.shape[1]
     features = torch.cat([domain.coordinates, domain.markers], 1)
-    scales = torch.ones(features.shape[1] if domain.side.is_rna else n_components, device=features.device)
+    scales = torch.ones(
+        features.shape[1] if domain.side.is_rna else n_components, dtype=torch.float32, device=features.device
+    )
     if len(scales) > n_components:
         spread = domain.markers.std(0)
         size = LINKED_GENE_SCALE * domain.coordinates[:, -1].std() * domain.reliability(domain.markers)
         scales[n_components:] = torch.where(spread > 1e-6, size / spread, 0)
-    slopes = INPUT_SCALE * torch.eye(features.shape[1], len(scales), device=features.device) * scales
+    slopes = (
+        INPUT_SCALE * torch.eye(features.shape[1], len(scales), dtype=torch.float32, device=features.device) * scales
+    )
     return Affine(to_array(slopes), to_array(-domain.mass @ features @ slopes))
 
 

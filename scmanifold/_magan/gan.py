@@ -26,7 +26,7 @@ class Gan:
         self.random = torch_generator(rng, device)
         widths = [width, *recipe.generator_widths, width]
         self.generators = Networks(Weights.random(2, widths, rng, last=0 if recipe.matched else 1), device)
-        self.linear = torch.zeros((2, width, width), device=device)
+        self.linear = torch.zeros((2, width, width), dtype=torch.float32, device=device)
         self.optimiser = Adam(self.generators.parameters, recipe.betas)
         if recipe.loss_weights["adversarial"]:
             self.batch_summary = Networks(Weights.random(2, [width, 32, N_MINIBATCH_FEATURES], rng), device)
@@ -44,7 +44,7 @@ class Gan:
         """Update the generators, then the discriminators. `noise` is added to what the discriminators are shown."""
         weights, shown = self.recipe.loss_weights, cells
         if self.recipe.input_noise:
-            draws = torch.randn(cells.shape, generator=self.random, device=cells.device)
+            draws = torch.randn(cells.shape, generator=self.random, dtype=torch.float32, device=cells.device)
             shown = torch.addcmul(
                 cells, draws, cells.square().mean(1, keepdim=True).sqrt(), value=self.recipe.input_noise
             )
@@ -71,5 +71,7 @@ class Gan:
         )
 
     def _dropout(self, units: Tensor) -> Tensor:
-        kept = torch.rand(units.shape, generator=self.random, device=units.device) < self.recipe.keep
+        kept = (
+            torch.rand(units.shape, generator=self.random, dtype=torch.float32, device=units.device) < self.recipe.keep
+        )
         return units * kept / self.recipe.keep

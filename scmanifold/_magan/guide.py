@@ -12,6 +12,8 @@ from .transport import cosine_cost
 
 FEW_LINKS = 3
 MAX_ANCHORS = 128
+ALWAYS_ON = 1.5  # times a marker's range
+SPAN_QUANTILE = 0.5
 MIN_ANGULAR_DIMENSIONS = 6  # in fewer, cells far apart often lie in the same direction
 RNA_KEEP = 0.4  # of a cell's own value beside its neighbours'
 LABEL_PENALTY = 1.0  # on the scale of a cosine distance
@@ -92,7 +94,7 @@ def _known_links(domain: Domain, paired: np.ndarray, n_labels: int) -> Tensor:
     """Each cell's likeness, within its own side, to each paired cell and to each label's cells."""
     smooth = domain.smooth(domain.coordinates, 0.5)
     members = one_hot(domain.labels + 1, n_labels + 1)[:, 1:].float()
-    anchors = torch.cat([smooth[paired], members.T @ smooth])
+    anchors = torch.cat([(smooth if len(paired) > FEW_LINKS else domain.coordinates)[paired], members.T @ smooth])
     if smooth.shape[1] < MIN_ANGULAR_DIMENSIONS:
         anchors[len(paired) :] /= members.sum(0).clamp(min=1)[:, None]
         likeness = torch.exp(-2 * torch.cdist(domain.coordinates, anchors))
@@ -129,5 +131,9 @@ def _levels(domain: Domain, values: Tensor, keep: float, *, one_unit: bool) -> T
     low, high = torch.quantile(domain.smooth(local), values.new_tensor([0.02, 0.99]), dim=0)
     span = torch.maximum(high - low, (values - local).std(0)) + 1e-6
     if one_unit and len(span) > FEW_LINKS:
-        span = span.clamp(min=span.median())
+        # A marker that is far above the panel's background in every population is on, not off.
+        background = low.quantile(0.3)
+        low = torch.where(low - background > ALWAYS_ON * (high - low), background, low)
+        span = torch.maximum(span, high - low)
+        span = span.clamp(min=span.quantile(SPAN_QUANTILE))
     return (local.lerp(values, keep) - low) / span

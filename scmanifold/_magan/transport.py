@@ -72,7 +72,7 @@ def _whitening(x: Tensor, mass: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
     mean = mass[..., None, :] @ x
     centred = x - mean
     covariance = (centred * mass[..., None]).mT @ centred
-    identity = torch.eye(x.shape[-1], device=x.device)
+    identity = torch.eye(x.shape[-1], dtype=torch.float32, device=x.device)
     floor = ridge * covariance.diagonal(dim1=-2, dim2=-1).mean(-1)[..., None, None] + 1e-9
     return mean, torch.linalg.solve_triangular(
         torch.linalg.cholesky(covariance + floor * identity), identity, upper=False

@@ -97,7 +97,10 @@ class Charts:
             near, _, weights = self._images(here)
             index = int(near[0, weights[0].argmax()])
             chart = slice(index, index + 1)
-            steps = DIFFERENCE_STEP * torch.eye(self.atlas.n_dims, device=self.device)[: self.atlas.dims[index]]
+            steps = (
+                DIFFERENCE_STEP
+                * torch.eye(self.atlas.n_dims, dtype=torch.float32, device=self.device)[: self.atlas.dims[index]]
+            )
             latent = self.encode(here[None], chart)
             change = self.generate(latent + steps, chart) - self.generate(latent - steps, chart)
         return to_array(change[0]) / (2 * DIFFERENCE_STEP)

@@ -7,7 +7,7 @@ import torch
 
 from .._geometry.neighbors import nearest
 from .._training.adam import Adam
-from .._training.device import to_tensor, torch_generator
+from .._training.device import to_tensor, torch_generator, with_gradients
 from .._training.loop import History, progress
 from .._training.networks import Networks, Weights
 from .atlas import Atlas, Charts
@@ -29,6 +29,7 @@ class Trained:
     history: dict[str, np.ndarray]
 
 
+@with_gradients()
 def train(
     atlas: Atlas,
     points: np.ndarray,
@@ -131,9 +132,13 @@ class Game:
         """For each chart: points of the cube, some of its own data, and noise for the generated points."""
         atlas, size, device = self.charts.atlas, self.recipe.batch_size, self.points.device
         n_charts, width = atlas.centres.shape
-        uniform = torch.rand(n_charts, size, atlas.n_dims + 1, generator=self.random, device=device)
+        uniform = torch.rand(
+            n_charts, size, atlas.n_dims + 1, generator=self.random, dtype=torch.float32, device=device
+        )
         rows = (self.starts + uniform[..., 0] * self.counts).long().clamp(max=len(self.points) - 1)
-        noise = torch.randn(n_charts, size * self.recipe.n_copies, width, generator=self.random, device=device)
+        noise = torch.randn(
+            n_charts, size * self.recipe.n_copies, width, generator=self.random, dtype=torch.float32, device=device
+        )
         return (2 * uniform[..., 1:] - 1) * self.charts.axes, self.points[rows], atlas.sigma * noise
 
 

@@ -1,4 +1,7 @@
-"""The device, and random numbers that leave torch's global state alone."""
+"""The device, the modes that we need, and random numbers that leave torch's global state alone."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -7,12 +10,21 @@ import torch
 def pick_device(device: str | torch.device | None) -> torch.device:
     """The device asked for, or a CUDA GPU when there is one."""
     if device is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         torch.zeros(1, device=device).cpu()
     except (AssertionError, ImportError, NotImplementedError, RuntimeError, TypeError) as error:
         raise ValueError(f"device={device!r} is not available to torch here. Use device='cpu'.") from error
+    if torch.device(device).type in ("cpu", "cuda") and torch.is_autocast_enabled(torch.device(device).type):
+        raise RuntimeError("Distances between cells need float32. Call scmanifold outside `torch.autocast`.")
     return torch.device(device)
+
+
+@contextmanager
+def with_gradients() -> Iterator[None]:
+    """For training inside a caller's `no_grad` or `inference_mode`. Both are settings of this thread only."""
+    with torch.inference_mode(False), torch.enable_grad():
+        yield
 
 
 def torch_generator(rng: np.random.Generator, device: torch.device) -> torch.Generator:
