@@ -1,5 +1,6 @@
 PYTHON ?= python3
 NEWEST_PYTHON ?= python3.13
+NEWEST_ENV ?= .venv-newest
 BIN := .venv/bin
 
 .PHONY: demo test lint docs tutorials dist test-newest
@@ -25,10 +26,11 @@ tutorials: .venv/ready
 dist: .venv/ready
 	$(BIN)/python -m build
 
+# To use an existing environment, such as one from conda: make test-newest NEWEST_ENV=$CONDA_PREFIX
 test-newest:
-	test -x .venv-newest/bin/python || $(NEWEST_PYTHON) -m venv .venv-newest
-	.venv-newest/bin/python -m pip install -q --upgrade -e '.[test]' anndata scanpy pandas
-	.venv-newest/bin/python -m pytest
+	test -x "$(NEWEST_ENV)/bin/python" || $(NEWEST_PYTHON) -m venv "$(NEWEST_ENV)"
+	"$(NEWEST_ENV)/bin/python" -m pip install -q --upgrade -e '.[test]' anndata scanpy pandas
+	"$(NEWEST_ENV)/bin/python" -m pytest
 
 .venv/ready: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -4,7 +4,6 @@ import logging
 import subprocess
 import sys
 
-import mudata
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,6 +132,10 @@ def test_nothing_of_the_users_is_lost(panel, rna, aligned, use):
 
 @pytest.mark.filterwarnings("ignore::FutureWarning:mudata", "ignore:Cannot join columns")
 def test_modalities_of_a_mudata(paired, use):
+    try:
+        import mudata
+    except TypeError:
+        pytest.skip("mudata 0.4 cannot be imported beside anndata 0.14")
     both = mudata.MuData({"protein": paired[0][:400].copy(), "rna": paired[1][:400].copy()})
     scm.tl.align(both["protein"], both["rna"])
     assert use.accuracy(both["rna"], both["protein"]) > 0.92
