@@ -67,13 +67,15 @@ def outputs(notebook):
     return [output for cell in notebook.cells for output in cell.get("outputs", [])]
 
 
-def require_no_local_paths(notebook, name):
+def require_publishable(notebook, name):
     places = filter(None, [HERE.parent, sys.prefix, Path.home(), tempfile.gettempdir(), os.getenv("SCMANIFOLD_DATA")])
     text = "".join(
         output.get("text", "") + output.get("data", {}).get("text/plain", "") for output in outputs(notebook)
     )
     if shown := [str(place) for place in places if f"{place}{os.sep}" in text]:
         raise SystemExit(f"{name} was not saved, because its outputs show {shown[0]}. See the copy in {BUILD}.")
+    if "SIMULATED" in text:
+        raise SystemExit(f"{name} was not saved: its text describes real files, which SCMANIFOLD_DATA does not hold.")
 
 
 def main():
@@ -98,7 +100,7 @@ def main():
                 continue
             nbformat.write(notebook, BUILD / path.name)
             if options.save and not uses_velten(path):
-                require_no_local_paths(notebook, path.name)
+                require_publishable(notebook, path.name)
                 nbformat.write(notebook, path)
             print(f"{path.name} ran in {time.perf_counter() - start:.0f} s", flush=True)
     if failed:
