@@ -1,6 +1,6 @@
 """Fitting a manifold to a sketch of cells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from .measured import MAX_NARROW, Measured, fit_coordinates
 from .model import Manifold
 from .noise import Noise, Prior, fit_dispersions, fit_gaussian
 from .outliers import recurring_genes
+from .programmes import fit_programmes
 from .readout import Readout, fit_linear, fit_rates, without_structure
 from .recipes import Recipe
 from .signal import held_out_signal
@@ -52,8 +53,8 @@ def fit_manifold(
     if not is_shape and guide is None and cells.depths is None and cells.shape[1] <= MAX_NARROW:
         # Among few features, a channel of pure noise would become a direction of the manifold.
         informative = np.flatnonzero(signal)
-        is_shape = len(informative) <= max(n_dims or 0, 3)
-        if not is_shape and len(informative) < len(signal):
+        is_shape = len(informative) <= max(n_dims or 0, 3) and bool(n_dims or signal.any() or not _is_ball(positions))
+        if not is_shape and 0 < len(informative) < len(signal):
             coordinates = fit_coordinates(cells, rng, informative)
             positions = coordinates(cells)
 
@@ -67,11 +68,16 @@ def fit_manifold(
     prior = Prior(readout, slice(None), settings.device)
     if cells.depths is None:
         noise = fit_gaussian(prior, cells, points, trained.atlas.sigma)
+        if not signal.any() and settings.sigma is None:  # nothing tells noise from variation, so nothing is removed
+            noise = replace(noise, kept=np.ones_like(signal))
     else:
         noise = Noise(fit_dispersions(prior, cells, points), recurring=recurring_genes(readout, cells, points))
     anchors = sketch(points, MAX_ANCHORS, rng)
     masses = masses[anchors.rows] * anchors.weights
-    return Manifold(coordinates, trained.atlas, readout, noise, signal, points[anchors.rows], masses), trained
+    manifold = Manifold(coordinates, trained.atlas, readout, noise, signal, points[anchors.rows], masses)
+    if not (manifold.only_projects or is_shape or trained.atlas.degree > 1):
+        manifold = replace(manifold, programmes=fit_programmes(readout, noise.spreads, signal > 0, cells, points, rng))
+    return manifold, trained
 
 
 def _find_shape(positions: np.ndarray, settings: Settings, rng: np.random.Generator) -> Atlas | None:
@@ -87,6 +93,12 @@ def _find_shape(positions: np.ndarray, settings: Settings, rng: np.random.Genera
     )
     negligible = left.sum() < 1e-3 * len(positions) * positions.var(0).sum()
     return atlas if even or negligible or settings.n_dims else None
+
+
+def _is_ball(positions: np.ndarray) -> bool:
+    """Whether the points spread alike in more directions than a noisy shape could fill."""
+    variances = positions.var(0)
+    return len(variances) > MAX_NOISY_DIMS and variances.max() < MAX_UNEVENNESS * np.median(variances)
 
 
 def _fit_atlas(positions: np.ndarray, atlas: Atlas | None, settings: Settings, rng: np.random.Generator) -> Trained:

@@ -11,6 +11,7 @@ from .batches import BatchEffects
 from .measured import MAX_NARROW, Coordinates, Measured
 from .noise import Noise, Prior, count_posterior, gaussian_posterior
 from .outliers import shares_kept
+from .programmes import Programmes
 from .readout import Readout
 
 
@@ -23,6 +24,7 @@ class Manifold:
     signal: np.ndarray
     anchors: np.ndarray  # fitted cells on the manifold, which mark where it has support
     masses: np.ndarray  # how many cells each anchor stands for
+    programmes: Programmes | None = None
 
     @property
     def only_projects(self) -> bool:
@@ -54,6 +56,24 @@ class Manifold:
         device: torch.device | str = "cpu",
     ) -> np.ndarray:
         """Posterior means of `features`, for cells at these points and, if given, in these batches."""
+        if self.programmes is None:
+            return self._posterior(cells, points, features, batches, device)
+        asked = np.arange(len(self.signal))[features]
+        needed = np.union1d(asked, self.programmes.features)
+        whole = np.array_equal(asked, needed) and len(needed) == len(self.signal)
+        result = self._posterior(cells, points, slice(None) if whole else needed, batches, device)
+        chosen = cells if whole else Measured(cells.values[:, needed], cells.depths)
+        self.programmes.give_back(result, chosen, points, needed)
+        return result if whole else result[:, np.searchsorted(needed, asked)]
+
+    def _posterior(
+        self,
+        cells: Measured,
+        points: np.ndarray,
+        features: np.ndarray | slice,
+        batches: tuple[BatchEffects, np.ndarray] | None,
+        device: torch.device | str,
+    ) -> np.ndarray:
         spreads = to_tensor(self.noise.spreads[features], device)
         kept = None if self.noise.kept is None else to_tensor(self.noise.kept[features], device)
         if batches is not None:

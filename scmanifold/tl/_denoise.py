@@ -144,7 +144,11 @@ def denoise(
     }
     logger.info("Fitted a manifold: %s. %d features have signal.", record, np.count_nonzero(manifold.signal))
     if not manifold.signal.any():
-        logger.warning("No feature of %s can be predicted from the others, so it is all taken as noise.", cells.label)
+        kept = manifold.noise.kept is not None and manifold.noise.kept.all() and not manifold.only_projects
+        outcome = (
+            "nothing is removed. Give `sigma` or `n_dims` if you know them" if kept else "it is all taken as noise"
+        )
+        logger.warning("No feature of %s can be predicted from the others, so %s.", cells.label, outcome)
     entry = pack(
         fitted, **record, loss_weights=settings.recipe.loss_weights, left_out=cells.left_out, history=trained.history
     )

@@ -168,3 +168,34 @@ def test_the_path_to_naive_b_cells_passes_their_precursors(data_dir):
     passed = " | ".join(path.obs["cellType_refined"].astype(str)).lower()
     assert passed.index("pro-b") < passed.index("immature b")
     assert "memory" not in passed
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "n_features"), [("triana_rna", "cellType_refined", 20), ("himc_plate3", "cell_type", 1)]
+)
+def test_an_unlabelled_treatment_effect_is_kept_in_real_cells(data_dir, name, key, n_features):
+    real, rng = read_h5ad(data_dir / f"{name}.h5ad"), np.random.default_rng(0)
+    real = real[rng.permutation(real.n_obs)[:5000]]
+    values, is_treated = dense(real.X).astype(np.float32), rng.random(5000) < 0.5
+    population = (real.obs[key] == real.obs[key].value_counts().index[1 if n_features > 1 else 4]).to_numpy()
+    if n_features > 1:
+        features = np.argsort(-values[population].mean(0))[5:145:7]
+    else:
+        features = np.argsort(values[population].std(0))[:1]  # a marker that these cells lack
+    treated, control = (np.ix_(population & x, features) for x in (is_treated, ~is_treated))
+    values[treated] += rng.poisson(values[treated]) if n_features > 1 else 1
+    adata = AnnData(values)
+    scm.tl.denoise(adata)
+    before, after = (x[treated].mean() - x[control].mean() for x in (values, adata.layers["mfcgan"]))
+    assert after == pytest.approx(before, rel=0.2)
+    names = adata.var_names[[features[0], 3]]
+    np.testing.assert_allclose(scm.tl.denoised(adata, names).X, adata[:, names].layers["mfcgan"], rtol=2e-3, atol=2e-3)
+
+
+@pytest.mark.parametrize("width", [7, 10])
+def test_a_few_features_that_say_nothing_of_each_other_are_left_alone(width, caplog):
+    adata = AnnData(np.random.default_rng(0).normal(size=(2000, width)).astype(np.float32))
+    scm.tl.denoise(adata)
+    assert not adata.var["mfcgan_signal"].any()
+    np.testing.assert_allclose(adata.layers["mfcgan"], adata.X, atol=1e-5)
+    assert "nothing is removed" in caplog.text
