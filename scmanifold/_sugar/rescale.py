@@ -4,6 +4,7 @@ import numpy as np
 
 MIN_MATCHED = 30  # fewer new points have no distribution to match, and would become copies of their parents
 PERCENTILE = 95
+BLUR = 0.3  # of the way from a parent to its new point; without it, a few parents' values show as stripes
 
 
 def match_percentile(moved: np.ndarray, drawn: np.ndarray) -> np.ndarray:
@@ -20,11 +21,9 @@ def match_quantiles(moved: np.ndarray, real: np.ndarray, counts: np.ndarray, amo
     """
     if len(moved) < MIN_MATCHED or np.count_nonzero(counts) < 3 or not amounts.any():
         return moved
-    real, counts = np.ascontiguousarray(real[counts > 0].T), counts[counts > 0]
-    places = np.arange(len(moved)) + 0.5
-    matched = moved.T.copy()
+    matched, real = moved.T.copy(), np.ascontiguousarray(real.T)
     for feature in np.flatnonzero(amounts):
-        order = real[feature].argsort()
-        knots = np.cumsum(counts[order]) - counts[order] / 2
-        matched[feature, matched[feature].argsort()] = np.interp(places, knots, real[feature, order])
+        parents = np.repeat(real[feature], counts)
+        wanted = np.abs(parents + np.float32(BLUR) * (matched[feature] - parents) * (parents > 0))
+        matched[feature, matched[feature].argsort()] = np.sort(wanted)
     return matched.T

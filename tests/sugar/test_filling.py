@@ -157,3 +157,11 @@ def test_beads_and_dead_cells_are_not_multiplied(simulated):
     bare = adata[:, :12].copy()
     scm.tl.sugar(bare, scale="ion_counts")
     assert bare.obs["sugar_level"][:40].mean() > 2  # to the markers alone they are two rare types
+
+
+def test_new_cells_do_not_pile_up_on_the_values_of_a_few_parents():
+    filled = scm.tl.sugar(scm.datasets.simulate(4000)[0])
+    new = filled[filled.obs["sugar_generated"] & (filled.obs["cell_type"] == "pDC"), ["CD34", "CD303"]].X
+    for values in np.asarray(new).T:
+        gaps = np.diff(np.sort(values[values > 0])[::10])
+        assert np.quantile(gaps, 0.05) > 0.25 * np.median(gaps)
