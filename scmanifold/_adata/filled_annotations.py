@@ -93,7 +93,7 @@ def _take(column: pd.Series, rows: np.ndarray) -> Any:
 
 def _new_names(names: pd.Index, n_new: int, key: str) -> pd.Index:
     prefix = f"{key}_"
-    suffixes = (name[len(prefix) :] for name in names if name.startswith(prefix))
+    suffixes = (name[len(prefix) :] for name in names.to_numpy(object) if name.startswith(prefix))
     start = 1 + max((int(suffix) for suffix in suffixes if suffix.isdecimal()), default=-1)
     return pd.Index([f"{prefix}{i}" for i in range(start, start + n_new)], dtype=names.dtype, name=names.name)
 

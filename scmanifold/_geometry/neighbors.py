@@ -63,8 +63,21 @@ def _smallest(scores: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]
     """The k smallest of a row lie in the k groups with the smallest minima, and minima are cheaper than sorting."""
     n_groups = scores.shape[1] // GROUP
     if n_groups < 4 * k:
-        return scores.topk(k, largest=False)
-    groups = scores.view(-1, GROUP, n_groups).amin(1).topk(k, largest=False, sorted=False).indices
+        chosen = _first(scores, k)
+        return scores.gather(1, chosen), chosen
+    groups = _first(scores.view(-1, GROUP, n_groups).amin(1), k)
     candidates = (groups[:, None] + n_groups * torch.arange(GROUP, device=scores.device)[:, None]).flatten(1)
-    values, chosen = scores.gather(1, candidates).topk(k, largest=False)
-    return values, candidates.gather(1, chosen)
+    chosen = candidates.gather(1, _first(scores.gather(1, candidates), k))
+    return scores.gather(1, chosen), chosen
+
+
+def _first(scores: torch.Tensor, k: int) -> torch.Tensor:
+    """The columns of each row's k smallest, in order. On a CPU, NumPy selects integers several times faster."""
+    if scores.device.type != "cpu" or scores.dtype != torch.float32 or k < 3:
+        return scores.topk(k, largest=False).indices
+    keys = np.empty((*scores.shape, 2), "<i4")  # the low and high halves of one 64-bit key
+    bits = scores.detach().numpy().view(np.int32)
+    keys[..., 0], keys[..., 1] = np.arange(scores.shape[1]), bits ^ ((bits >> 31) & 0x7FFFFFFF)  # ordered as floats
+    keys = keys.view("<i8")[..., 0]
+    keys.partition(k - 1, axis=1)
+    return torch.from_numpy(np.sort(keys[:, :k], axis=1) & 0xFFFFFFFF)
