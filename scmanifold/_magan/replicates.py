@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from .._geometry.arrays import column_correlations
+from .._geometry.arrays import Block, column_correlations
 from .batches import Populations, find_populations
 
 N_QUANTILES, N_KNOTS = 101, 65
@@ -36,15 +36,18 @@ def fit_correction(
 ) -> Correction:
     """`weights` give both sides the same mixture of populations. `predicted` is B's image in A."""
     (a, b), (weights_a, weights_b) = values, weights
-    if a.shape[1] > MAX_QUANTILE_FEATURES:  # most genes are zero in most cells, and have no quantiles to speak of
-        mean_a, mean_b = (np.average(x, 0, w).astype(np.float32)[None] for x, w in zip(values, weights, strict=True))
-        return Correction(mean_b, mean_a, None, np.empty(0, np.float32), np.ones(a.shape[1], np.float32))
     quantiles = _smooth_map(_quantiles(b, weights_b), _quantiles(a, weights_a))
     kept = _kept_share(b, predicted, a.std(0))
     mapped = Correction(quantiles[0], quantiles[1], None, np.empty(0), kept)(b, predicted)
     populations = find_populations(a, weights_a, a.shape[1], rng)
     shifts = populations.shifts(mapped, weights_b, n_rounds=2)
     return Correction(quantiles[0], quantiles[1], populations, shifts, kept)
+
+
+def fit_shift(values: tuple[Block, Block], weights: tuple[np.ndarray, np.ndarray]) -> Correction:
+    """Match the means alone. Most genes are zero in most cells, and have no quantiles to speak of."""
+    mean_a, mean_b = ((x.T @ (w / w.sum()).astype(np.float32))[None] for x, w in zip(values, weights, strict=True))
+    return Correction(mean_b, mean_a, None, np.empty(0, np.float32), np.ones(mean_a.shape[1], np.float32))
 
 
 def lost_features(values: np.ndarray, predicted: np.ndarray, spread: np.ndarray) -> np.ndarray:

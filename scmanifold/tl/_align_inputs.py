@@ -33,6 +33,11 @@ class Input:
     is_rna: bool
     options: dict[str, Any]
 
+    @property
+    def only_rep(self) -> bool:
+        """Whether the representation stands in for a missing X."""
+        return self.cells is self.representation
+
 
 def read_inputs(objects: Sequence[AnnData], **options: Any) -> list[Input]:
     """`options` hold one value for both sides, or a pair."""
@@ -64,7 +69,7 @@ def for_each_side(value: Any, option: str) -> tuple[Any, Any]:
 def _read_input(adata: AnnData, name: str, options: dict[str, Any]) -> Input:
     representation = read_representation(adata, options["use_rep"], name)
     if representation is not None and adata.X is None and options["layer"] is None:
-        cells = read_cells(adata, use_rep=options["use_rep"], name=name, min_cells=MIN_CELLS)
+        cells = representation = read_cells(adata, use_rep=options["use_rep"], name=name, min_cells=MIN_CELLS)
     else:
         cells = read_cells(adata, layer=options["layer"], scale=options["scale"], name=name, min_cells=MIN_CELLS)
     rows = read_fit_rows(adata, options["fit_on"], MIN_CELLS, name)

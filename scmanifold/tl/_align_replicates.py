@@ -13,7 +13,7 @@ from .._adata.cells import Cells
 from .._adata.matrix import Columns, is_dask, map_rows
 from .._adata.memory import require_memory
 from .._geometry.arrays import Block, dense
-from .._magan.replicates import Correction, fit_correction, lost_features
+from .._magan.replicates import MAX_QUANTILE_FEATURES, Correction, fit_correction, fit_shift, lost_features
 from .._markers import find_links
 from ._align_inputs import Input
 from ._align_sketch import Sketched
@@ -23,7 +23,7 @@ from ._aligned import Alignment, SideModel, Stored
 def same_features(inputs: Sequence[Input], *, linked: bool) -> np.ndarray | None:
     """B's position of each of A's features, if the two have the same ones and their layer fits in memory."""
     a, b = inputs
-    if len(a.cells.names) != len(b.cells.names) or a.is_rna != b.is_rna or a.adata.X is None or b.adata.X is None:
+    if len(a.cells.names) != len(b.cells.names) or a.is_rna != b.is_rna or a.only_rep or b.only_rep:
         return None
     if not linked and all(str(name).isdigit() for name in a.cells.names):
         return None  # anndata's default names only number the columns
@@ -52,7 +52,10 @@ def fit_replicates(
     rng: np.random.Generator,
 ) -> Correction:
     """`images` are each sketch's images on the other side."""
-    a, b = (dense(model.units.forward(sketch.raw)) for model, sketch in zip(models, sketches, strict=True))
+    a, b = (model.units.forward(sketch.raw) for model, sketch in zip(models, sketches, strict=True))
+    if len(order) > MAX_QUANTILE_FEATURES:
+        return fit_shift((a, b[:, order]), mixtures)
+    a, b = dense(a), dense(b)
     if not models[0].is_rna and (lost := lost_features(a, models[1].decoder(images[0], order), b.std(0)[order])).any():
         warnings.warn(
             f"{some(models[0].names[lost])} marks populations in adata_b but not in adata_a, and the corrected layer "

@@ -128,7 +128,7 @@ def side_model(sketched: Sketched, mapper: Mapper) -> SideModel:
         is_rna=source.is_rna,
         layer=source.options["layer"],
         use_rep=None if source.representation is None else source.options["use_rep"],
-        only_rep=source.adata.X is None and source.options["layer"] is None,
+        only_rep=source.only_rep,
         units=units,
         largest=float(abs(raw).max()),
         form=form_of(raw),

@@ -63,3 +63,14 @@ def test_marrow_is_calibrated_and_raw_scores_as_transformed(data_dir, use):
     right = protein.obs["cellType_broad_transferred"].astype(object) == protein.obs["cellType_broad"].astype(object)
     for column in ("magan_confidence", "cellType_broad_probability"):
         assert right[protein.obs[column].between(0.85, 0.95)].mean() == pytest.approx(0.9, abs=0.08)
+
+
+def test_cd45ra_that_dropped_out_of_one_run_is_restored(data_dir):
+    first, second = (ad.read_h5ad(data_dir / f"himc_plate{plate}.h5ad")[::40].copy() for plate in (3, 4))
+    column = np.flatnonzero(second.var_names.str.endswith("CD45RA"))[0]
+    measured = second.X.copy()
+    second.X[:, column] = np.arcsinh(np.random.default_rng(0).poisson(0.5, second.n_obs) / 5)
+    scm.tl.align(first, second)
+    r = np.array([np.corrcoef(x, y)[0, 1] for x, y in zip(second.layers["magan"].T, measured.T, strict=True)])
+    assert r[column] > 0.7
+    assert np.median(r) > 0.95

@@ -75,6 +75,18 @@ def test_fit_on_keeps_a_treatment_effect(panel, other_panel, new_panel, marker, 
     assert np.abs(np.delete((after - before).mean(0), column)).max() < 0.2 * abs(shift)
 
 
+def test_a_gene_specific_bias_is_removed_from_counts(use):
+    rna = scm.datasets.simulate(1000, 600)[1]
+    a, b, rng = rna[:500].copy(), rna[500:].copy(), np.random.default_rng(0)
+    b.layers["counts"] = rng.binomial(use.dense(b).astype(int), rng.uniform(0.2, 1, 600))
+    b.X = None
+    scm.tl.align(a, b, layer=(None, "counts"), max_steps=20)
+    expected = use.dense(a).mean(0)
+    before, after = (x.mean(0) * expected.sum() / x.mean(0).sum() for x in (b.layers["counts"], b.layers["magan"]))
+    assert error(after, expected) < 0.6 * error(before, expected)
+    assert b.layers["magan"].mean() == pytest.approx(expected.mean(), rel=0.1)
+
+
 def test_a_stale_layer_is_removed(panel, other_panel):
     scm.tl.align(panel, other_panel, max_steps=3)
     scm.tl.align(panel, other_panel, max_steps=3, write_layer=False)
