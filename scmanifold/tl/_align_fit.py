@@ -61,7 +61,6 @@ def read_recipe(name: str, loss_weights: Mapping[str, float] | None, max_steps: 
     return replace(recipe, loss_weights=weights, n_steps=max_steps or recipe.n_steps)
 
 
-@torch.inference_mode(False)
 def run_alignment(
     inputs: Sequence[Input],
     evidence: Evidence,

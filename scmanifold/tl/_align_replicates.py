@@ -60,7 +60,7 @@ def fit_replicates(
         warnings.warn(
             f"{some(models[0].names[lost])} marks populations in adata_b but not in adata_a, and the corrected layer "
             "follows adata_a. Pass the run that measured it well as adata_a.",
-            stacklevel=5,
+            stacklevel=4,
         )
     return fit_correction((a, b[:, order]), mixtures, models[0].transformed(images[1]), rng)
 
