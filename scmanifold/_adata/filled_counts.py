@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from .._geometry.arrays import Block, row_sums, slices, with_data
 from .._sugar.plan import Generation
-from .._sugar.splice import Splicer, choose_donors, donor_shares
+from .._sugar.splice import Splicer, choose_donors, donor_shares, gather
 from .._training.loop import progress
 from .cells import Cells
 from .filled_matrices import Matrix
@@ -30,23 +30,24 @@ def splice_matrices(
     donors = choose_donors(cells.real.astype(np.int32)[generation.neighbors()], depths, rng)
     targets = generation(space.points)
     width = 1 + max(matrix.features.max() for matrix in matrices)
-    splicer = Splicer.create(space.reduction, donors.shape[1], width, rng)
     features = space.reduction.features
     blocks = [cells.values(rows)[:, features] for rows in slices(cells.n_cells, block_rows(width))]
     seen = sp.vstack(blocks, "csr") if sp.issparse(blocks[0]) else np.vstack(blocks)
     del blocks
+    splicer = Splicer(space.reduction, seen, cells.features[features], donors.shape[1], width, rng)
+    del seen
 
     scalings = find_scalings(matrices, molecules, cells.real)
     results: list[list[Block]] = [[] for _ in matrices]
     for rows in progress(list(slices(len(donors), max(1, block_rows(width) // 8))), "New cells"):
         givers = donors[rows]
-        choice = splicer(seen, givers, targets[rows], cells.features[features])
+        choice = splicer(givers, targets[rows])
         depth = np.exp(np.log(depths[givers]) @ donor_shares(givers.shape[1]))
         ratios = (depth[:, None] / depths[givers]).astype(np.float32)
         for index in sorted(range(len(matrices)), key=lambda index: index != lead):
             matrix, found = matrices[index], molecules[index]
             own = choice[:, : matrix.shape[1]] if matrix.slot[0] != "raw" else choice[:, matrix.features]
-            block = _gather(matrix.values, givers, own)
+            block = gather(matrix.values, givers, own)
             if found is not None:
                 block = block.astype(np.float32) if block.dtype.kind == "f" else block  # SciPy has no float16
                 block = _at_one_depth(sp.csr_matrix(block), found, givers, own, ratios)
@@ -57,23 +58,6 @@ def splice_matrices(
         for scaling in scalings:
             scaling.apply(results[scaling.source][-1], results[scaling.target][-1])
     return results
-
-
-def _gather(values: Block, donors: np.ndarray, choice: np.ndarray) -> Block:
-    """For each new cell and feature, the value of the chosen donor."""
-    if not sp.issparse(values):
-        return values[np.take_along_axis(donors, choice, axis=1), np.arange(values.shape[1])]
-    n_new, n_donors = donors.shape
-    offered = values[donors.ravel()]
-    lengths, starts = np.diff(offered.indptr), offered.indptr[::n_donors]
-    places = np.repeat(np.arange(n_new) * choice.shape[1], np.diff(starts)) + offered.indices
-    kept = np.flatnonzero(
-        choice.take(places) == np.repeat(np.tile(np.arange(n_donors, dtype=np.uint8), n_new), lengths)
-    )
-    block = sp.csr_matrix((offered.data[kept], offered.indices[kept], kept.searchsorted(starts)), shape=choice.shape)
-    block.sum_duplicates()
-    block.eliminate_zeros()
-    return block
 
 
 def _at_one_depth(

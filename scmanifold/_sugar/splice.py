@@ -4,9 +4,10 @@ A weighted sum of cells is denser and smoother than any real cell. So each featu
 one of a few real neighbours, its donors, and the donors are chosen so that the cell lands on its coordinates.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .._geometry.arrays import Block, dense, slices
@@ -16,6 +17,7 @@ N_DONORS = 7
 BOLDNESS = 2.3  # chances stop at 1, and only part of a swap leads to the target
 PARENT_SHARE = 0.3  # of the features, before steering
 DEPTH_TOLERANCE = 0.3  # in log depth
+MAX_STEERED = 2048  # features
 CACHE_ENTRIES = 2**16
 
 
@@ -41,43 +43,76 @@ class Draws:
         return self.windows[self.rng.integers(len(self.windows), size=n_rows)]
 
 
-@dataclass(frozen=True)
+def gather(values: Block, donors: np.ndarray, choice: np.ndarray) -> Block:
+    """For each new cell and feature, the value of the chosen donor."""
+    if not sp.issparse(values):
+        return values[np.take_along_axis(donors, choice, axis=1), np.arange(values.shape[1])]
+    n_new, n_donors = donors.shape
+    offered = values[donors.ravel()]
+    lengths, starts = np.diff(offered.indptr), offered.indptr[::n_donors]
+    places = np.repeat(np.arange(n_new) * choice.shape[1], np.diff(starts)) + offered.indices
+    kept = np.flatnonzero(
+        choice.take(places) == np.repeat(np.tile(np.arange(n_donors, dtype=np.uint8), n_new), lengths)
+    )
+    block = sp.csr_matrix((offered.data[kept], offered.indices[kept], kept.searchsorted(starts)), shape=choice.shape)
+    block.sum_duplicates()
+    block.eliminate_zeros()
+    return block
+
+
+class Features(NamedTuple):
+    values: Block
+    places: np.ndarray
+    components: np.ndarray
+
+
 class Splicer:
-    reduction: Reduction  # unscaled
-    starts: Draws
-    uniforms: Draws
+    """Steers the features that weigh most in the (unscaled) reduction. The others keep the donor that they drew.
 
-    @classmethod
-    def create(cls, reduction: Reduction, n_donors: int, n_features: int, rng: np.random.Generator) -> "Splicer":
-        length = n_features + 2**18
-        starts = rng.choice(n_donors, length, p=donor_shares(n_donors)).astype(np.uint8)
-        return cls(
-            reduction, Draws(starts, n_features, rng), Draws(rng.random(length, np.float32), len(reduction.mean), rng)
+    `values` holds the reduction's features for all real cells; `places` are their columns among all `n_features`.
+    """
+
+    def __init__(
+        self,
+        reduction: Reduction,
+        values: Block,
+        places: np.ndarray,
+        n_donors: int,
+        n_features: int,
+        rng: np.random.Generator,
+    ) -> None:
+        ranked = np.argsort(-np.square(reduction.components).sum(1), kind="stable")
+        self.steered, self.others = (
+            Features(values[:, part], places[part], reduction.components[part])
+            for part in map(np.sort, np.split(ranked, [MAX_STEERED]))
         )
+        self.origin = reduction.mean @ reduction.components
+        length = n_features + 2**18
+        self.starts = Draws(rng.choice(n_donors, length, p=donor_shares(n_donors)).astype(np.uint8), n_features, rng)
+        self.uniforms = Draws(rng.random(length, np.float32), len(self.steered.places), rng)
 
-    def __call__(self, values: Block, donors: np.ndarray, targets: np.ndarray, steered: np.ndarray) -> np.ndarray:
-        """For each new cell and feature, the column of `donors` that gives its value.
-
-        `donors` are rows of `values`, which holds the reduction's features; `steered` are their places in the result.
-        """
-        choice = self.starts(len(donors))
-        chosen = choice[:, steered]
-        for rows in slices(len(donors), max(16, CACHE_ENTRIES // len(steered))):
-            offered = dense(values[donors[rows].T.ravel()]).reshape(donors.shape[1], -1, len(steered))
-            self._steer(offered, chosen[rows], targets[rows])
-        choice[:, steered] = chosen
+    def __call__(self, donors: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """For each new cell and feature, the column of `donors` that gives its value."""
+        choice, aims = self.starts(len(donors)), targets + self.origin
+        if len(self.others.places):
+            aims -= gather(self.others.values, donors, choice[:, self.others.places]) @ self.others.components
+        values, places, _ = self.steered
+        chosen = choice[:, places]
+        for rows in slices(len(donors), max(16, CACHE_ENTRIES // len(places))):
+            offered = dense(values[donors[rows].T.ravel()]).reshape(donors.shape[1], -1, len(places))
+            self._steer(offered, chosen[rows], aims[rows])
+        choice[:, places] = chosen
         return choice
 
-    def _steer(self, offered: np.ndarray, choice: np.ndarray, targets: np.ndarray) -> None:
+    def _steer(self, offered: np.ndarray, choice: np.ndarray, aim: np.ndarray) -> None:
         """Offer each donor in turn, and take its value where that leads towards the target.
 
         A swap is made with a chance proportional to its gain, scaled so that the expected move closes the gap.
         """
-        components = self.reduction.components
+        components = self.steered.components
         current = np.zeros_like(offered[0])
         for donor, values in enumerate(offered):
             current += values * (choice == donor)
-        aim = targets + self.reduction.mean @ components
         for donor in reversed(range(len(offered))):
             gap = aim - current @ components
             change = offered[donor] - current
