@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from .._adata.annotations import read_groups, real_cells, require_count
 from .._adata.cells import read_cells, require_anndata
-from .._adata.filled_density import densities_before_and_after
+from .._adata.filled.density import densities_before_and_after
 from .._geometry.arrays import dense, slices
 from .._geometry.sketch import uniform_rows
 from .._markers import find_features

@@ -13,7 +13,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from .._adata.annotations import read_groups, real_cells
 from .._adata.cells import require_anndata
-from .._adata.filled_density import densities_before_and_after, require_filled
+from .._adata.filled.density import densities_before_and_after, require_filled
 from ._common import (
     BESIDE,
     GREY,

@@ -11,8 +11,8 @@ from anndata import AnnData
 
 from .._adata.annotations import require_choice, require_count, require_key, require_unique_cells
 from .._adata.cells import read_cells
-from .._adata.filled import describe_real_cells, load_source, with_generated_cells
-from .._adata.filled_strata import MIN_CELLS, read_strata
+from .._adata.filled.result import describe_real_cells, load_source, with_generated_cells
+from .._adata.filled.strata import MIN_CELLS, read_strata
 from .._adata.units import SCALES, Scale
 from .._adata.write import write_results
 from .._sugar.plan import plan_generation

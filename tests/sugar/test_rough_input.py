@@ -65,7 +65,7 @@ def test_an_interrupt_leaves_the_input_alone(panel, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("scmanifold._adata.filled.extend_obsm", interrupt)
+    monkeypatch.setattr("scmanifold._adata.filled.result.extend_obsm", interrupt)
     with pytest.raises(KeyboardInterrupt):
         scm.tl.sugar(panel)
     assert "sugar_level" not in panel.obs

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .._geometry.arrays import dense
-from .._geometry.sketch import uniform_rows
-from .._sugar.plan import Generation
-from .cells import Cells
-from .filled_matrices import Matrix
-from .scales import MAX_TRANSFORMED
+from ..._geometry.arrays import dense
+from ..._geometry.sketch import uniform_rows
+from ..._sugar.plan import Generation
+from ..cells import Cells
+from ..scales import MAX_TRANSFORMED
+from .matrices import Matrix
 
 N_KNOTS = 20_000
 

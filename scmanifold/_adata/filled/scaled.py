@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from .._geometry.arrays import Block, dense
-from .filled_matrices import Matrix
-from .filled_molecules import Molecules
-from .matrix import block_rows
+from ..._geometry.arrays import Block, dense
+from ..matrix import block_rows
+from .matrices import Matrix
+from .molecules import Molecules
 
 TOLERANCE = 1e-2
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .._geometry.arrays import dense, slices
-from .cells import Cells
-from .filled_molecules import Molecules
-from .filled_space import Space
-from .matrix import block_rows
-from .scales import MAX_TRANSFORMED
+from ..._geometry.arrays import dense, slices
+from ..cells import Cells
+from ..matrix import block_rows
+from ..scales import MAX_TRANSFORMED
+from .molecules import Molecules
+from .space import Space
 
 MIN_FEATURES = 8  # with fewer, sums of cells are found everywhere
 PER_CELL = 0.3

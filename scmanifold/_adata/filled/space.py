@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from .._geometry.arrays import Block, dense, moments, slices
-from .._geometry.reduction import Reduction, fit_reduction
-from .._geometry.sketch import uniform_rows
-from .._sugar.degree import signal_weights
-from .cells import Cells
-from .matrix import block_rows
-from .reduce import PILOT_SIZE
+from ..._geometry.arrays import Block, dense, moments, slices
+from ..._geometry.reduction import Reduction, fit_reduction
+from ..._geometry.sketch import uniform_rows
+from ..._sugar.degree import signal_weights
+from ..cells import Cells
+from ..matrix import block_rows
+from ..reduce import PILOT_SIZE
 
 N_COMPONENTS = 30
 MAX_FEATURES = 4096

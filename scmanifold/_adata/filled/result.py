@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from .._geometry.arrays import Block
-from .._sugar.outliers import Evidence
-from .._sugar.plan import Generation
-from .cells import Cells, read_cells
-from .events import suspect_events
-from .filled_annotations import extend_obs, extend_obsm
-from .filled_counts import splice_matrices
-from .filled_doublets import simulate_doublets
-from .filled_matrices import Matrix, read_matrices
-from .filled_molecules import Molecules, find_molecules
-from .filled_panel import mix_matrices
-from .filled_space import Space, fit_space
-from .scales import MAX_PANEL
+from ..._geometry.arrays import Block
+from ..._sugar.outliers import Evidence
+from ..._sugar.plan import Generation
+from ..cells import Cells, read_cells
+from ..events import suspect_events
+from ..scales import MAX_PANEL
+from .annotations import extend_obs, extend_obsm
+from .doublets import simulate_doublets
+from .matrices import Matrix, read_matrices
+from .mixed import mix_matrices
+from .molecules import Molecules, find_molecules
+from .space import Space, fit_space
+from .spliced import splice_matrices
 
 logger = logging.getLogger("scmanifold")
 

@@ -9,10 +9,10 @@ import scipy.sparse as sp
 from anndata import AnnData
 from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
-from .._geometry.arrays import dense, slices
-from .._sugar.plan import Generation
-from .annotations import real_cells
-from .matrix import is_dask
+from ..._geometry.arrays import dense, slices
+from ..._sugar.plan import Generation
+from ..annotations import real_cells
+from ..matrix import is_dask
 
 MAX_LABELS = 50
 MEASUREMENT = re.compile(r"count|total|umi|reads|genes|feature|size|depth|^n[_A-Z]|^num|^sugar_level$", re.IGNORECASE)

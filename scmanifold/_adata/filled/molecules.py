@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from .._geometry.arrays import Block, row_sums, slices, with_data
-from .counts import Counting, find_counting
-from .matrix import Columns, block_rows
+from ..._geometry.arrays import Block, row_sums, slices, with_data
+from ..counts import Counting, find_counting
+from ..matrix import Columns, block_rows
 
 MIN_FEATURES = 10
 

@@ -3,9 +3,9 @@
 import numpy as np
 from anndata import AnnData
 
-from .._sugar.degree import compare_densities
-from .annotations import real_cells
-from .store import read_field
+from ..._sugar.degree import compare_densities
+from ..annotations import real_cells
+from ..store import read_field
 
 
 def densities_before_and_after(adata: AnnData, rows: np.ndarray, fit_key: str) -> tuple[np.ndarray, np.ndarray]:

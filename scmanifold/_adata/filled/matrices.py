@@ -8,9 +8,9 @@ import pandas as pd
 import scipy.sparse as sp
 from anndata import AnnData
 
-from .._geometry.arrays import Block, dense
-from .matrix import take_rows
-from .memory import require_memory
+from ..._geometry.arrays import Block, dense
+from ..matrix import take_rows
+from ..memory import require_memory
 
 BYTES_PER_CELL = 700  # names, annotations, coordinates and mixture weights
 

@@ -3,16 +3,16 @@
 import numpy as np
 import scipy.sparse as sp
 
-from .._geometry.arrays import Block, row_sums, slices, with_data
-from .._sugar.plan import Generation
-from .._sugar.splice import Splicer, choose_donors, donor_shares, gather
-from .._training.loop import progress
-from .cells import Cells
-from .filled_matrices import Matrix
-from .filled_molecules import Molecules
-from .filled_scaled import find_scalings
-from .filled_space import Space
-from .matrix import block_rows
+from ..._geometry.arrays import Block, row_sums, slices, with_data
+from ..._sugar.plan import Generation
+from ..._sugar.splice import Splicer, choose_donors, donor_shares, gather
+from ..._training.loop import progress
+from ..cells import Cells
+from ..matrix import block_rows
+from .matrices import Matrix
+from .molecules import Molecules
+from .scaled import find_scalings
+from .space import Space
 
 
 def splice_matrices(

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._sugar.graph import split
-from .._sugar.level import fill_up, whole_numbers
-from .._sugar.plan import Stratum
-from .annotations import read_batches, read_groups, some
-from .filled_matrices import BYTES_PER_CELL
-from .memory import require_memory
+from ..._sugar.graph import split
+from ..._sugar.level import fill_up, whole_numbers
+from ..._sugar.plan import Stratum
+from ..annotations import read_batches, read_groups, some
+from ..memory import require_memory
+from .matrices import BYTES_PER_CELL
 
 MIN_CELLS = 3
 MOSTLY_GENERATED = 0.95
