@@ -22,6 +22,7 @@ from .._geometry.sketch import Sketch
 from .._mfcgan.fit import Settings, fit_manifold, sketch_size
 from .._mfcgan.measured import Measured
 from .._mfcgan.recipes import RECIPES
+from .._mfcgan.signal import held_out_signal
 from .._training.device import pick_device
 from .._training.loop import merge_loss_weights
 from ._fitted import FittedManifold, Reading, read_guide, require_room_for_layer
@@ -126,6 +127,10 @@ def denoise(
     chosen, sample = _sketch(cells, guide, reading, rows, rng)
     guiding = None if guide is None else Measured(dense(guide.raw(chosen.rows)))
     manifold, trained = fit_manifold(sample, chosen.weights, settings, rng, guiding)
+    if reading.counting is None and reading.units.scale == "antibody_counts":
+        # A log ratio follows its denominator even for an antibody that binds nothing.
+        logged = Measured(np.log1p(dense(cells.raw(chosen.rows))))
+        manifold = replace(manifold, signal=np.minimum(manifold.signal, held_out_signal(logged, rng)))
     fitted = FittedManifold(manifold, reading, cells.names, layer, use_rep)
     located = fitted.locate(cells, guide, settings.device)
     if batch_key is not None:

@@ -199,3 +199,12 @@ def test_a_few_features_that_say_nothing_of_each_other_are_left_alone(width, cap
     assert not adata.var["mfcgan_signal"].any()
     np.testing.assert_allclose(adata.layers["mfcgan"], adata.X, atol=1e-5)
     assert "nothing is removed" in caplog.text
+
+
+def test_an_antibody_that_binds_nothing_has_no_signal(panel):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.column_stack([10 * np.sinh(panel.X), np.full(panel.n_obs, 0.1)]))
+    adata = AnnData(counts.astype(np.float32))
+    scm.tl.denoise(adata, scale="antibody_counts")
+    assert adata.var["mfcgan_signal"].iloc[-1] == 0
+    assert adata.var["mfcgan_signal"].iloc[:4].min() > 0.3

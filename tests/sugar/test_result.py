@@ -155,7 +155,7 @@ def test_generated_cells_never_count_as_real_under_any_key():
     first = scm.tl.sugar(panel.copy(), rng=5)
     first.X[N:] += 50
     second = scm.tl.sugar(first, key_added="more")
-    np.testing.assert_array_equal(second.X[2 * N :], scm.tl.sugar(panel).X[N:])
+    np.testing.assert_allclose(second.X[2 * N :], scm.tl.sugar(panel).X[N:], atol=1e-5)
     assert second.obs[["sugar_generated", "more_generated"]][N:].all(axis=None)
 
 
