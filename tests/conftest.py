@@ -35,7 +35,7 @@ def reload(request, tmp_path_factory):
 
     def saved_and_read(adata):
         path = tmp_path_factory.mktemp("saved") / f"cells.{request.param}"
-        with ad.settings.override(zarr_write_format=2), warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Writing zarr v2")
             getattr(adata.copy(), f"write_{request.param}")(path)
         return getattr(ad, f"read_{request.param}")(path)

@@ -37,6 +37,8 @@ def select_matrix(adata: AnnData, layer: str | None, use_rep: str | None, name: 
         raise ValueError(f"{label} is empty or not a table of cells by features: its shape is {matrix.shape}.")
     if matrix.dtype.kind not in "biuf":
         raise TypeError(f"{label} holds {matrix.dtype} values, not numbers. Convert it with `.astype('float32')`.")
+    if isinstance(matrix, np.ma.MaskedArray):
+        matrix = np.where(matrix.mask, np.float32("nan"), matrix.data)
     if getattr(matrix, "format", "csr") != "csr":  # rows of other sparse formats cannot be read in linear time
         matrix = (matrix if sp.issparse(matrix) else matrix.to_memory()).tocsr()
     return matrix, label

@@ -63,12 +63,13 @@ def _whole_marker_scale(values: np.ndarray, label: str) -> str:
 
 
 def _intensity_scale(values: np.ndarray, from_fcs: bool, markers: bool, label: str) -> str:
-    """Raw intensities have long right tails and vary by more than half their mean. Ion counts also pile up at zero."""
+    """Raw intensities have long right tails and vary by more than half their mean. Ion counts also pile up near 0."""
     mean, variance = moments(values)
     skew = _skew(values)
     if not from_fcs and (skew < 0.5 or (not markers and np.mean(variance < (0.6 * mean) ** 2) > 0.5)):
         return "transformed"
-    scale = "ion_counts" if values.min() > -5 and np.mean(values < 1) > 0.05 else "fluorescence"
+    near_zero = values.min() > -5 and np.mean(values < 1) > 0.05 and np.median(values[values >= 1]) < 100
+    scale = "ion_counts" if near_zero else "fluorescence"
     if skew < 1 and not from_fcs:
         return _doubt(scale, "are large, but less skewed than raw intensities usually are", "transformed", label)
     return scale
