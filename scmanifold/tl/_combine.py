@@ -134,7 +134,7 @@ def _feature_names(models: Sequence[SideModel], columns: np.ndarray) -> pd.Index
     """A's name if it has the feature, and otherwise B's."""
     named = [(str(models[0].names[a]), "a") if a >= 0 else (str(models[1].names[b]), "b") for a, b in columns]
     n_sides = Counter(name for name, _ in set(named))
-    return pd.Index([f"{name}_{side}" if n_sides[name] > 1 else name for name, side in named], dtype=object)
+    return pd.Index([f"{name}_{side}" if n_sides[name] > 1 else name for name, side in named], dtype=str)
 
 
 def _stacked_obs(adata_a: AnnData, adata_b: AnnData, side_key: str) -> pd.DataFrame:
