@@ -32,6 +32,7 @@ FOR_SHAPES = {
 }
 FOR_COUNTS = {
     "every gene has signal": ({}, patch.object(fit, "held_out_signal", lambda cells, _: np.ones(cells.shape[1]))),
+    "nothing given back by region": ({}, patch.object(fit, "fit_programmes", lambda *_: None)),
     "no residual kept": ({}, patch.object(fit, "fit_dispersions", lambda _, cells, __: np.zeros(cells.shape[1]))),
 }
 

@@ -21,10 +21,10 @@ MIN_CELLS = 50
 N_GENES = 200  # in each region
 MAX_PROGRAMMES = 6
 MIN_COUNT = 0.3  # per cell of the region
-CLIP = 4.0  # standard deviations, so that a few outliers make no programme
+CLIP = 6.0  # standard deviations, so that a few outliers make no programme
 EDGE = 1.1  # of the largest eigenvalue that noise alone would give
 MEMBER, UNEXPECTED_MEMBER = 2.5, 5.0  # standard errors; the second for a gene without signal
-GENE_WIDE, MARKER_WIDE = 4.0, 2.0  # standard errors
+WIDE = 2.0  # standard errors
 MARKER_WIDTH = 1.5  # times its usual residual variance, which a chart's tilt alone moves a little
 
 
@@ -84,7 +84,7 @@ def fit_programmes(
 
 def _wide_markers(squares: np.ndarray) -> Region:
     """Markers that vary together are already a direction of their chart, so only wide ones are looked for."""
-    kept = _own_shares(squares, MARKER_WIDE, MARKER_WIDTH)
+    kept = _own_shares(squares, MARKER_WIDTH)
     markers = np.flatnonzero(kept)
     return Region(markers, np.ones(len(markers), np.float32), kept[markers], np.zeros((len(markers), 1), np.float32))
 
@@ -103,7 +103,7 @@ def _fit_genes(
     chosen = np.sort(np.argsort(-widths, kind="stable")[:N_GENES])
     genes, scores, widths = genes[chosen], scores[:, chosen], widths[chosen]
     scales = np.sqrt(variances[:, chosen].sum(0) / cells.sizes.sum())
-    kept = _own_shares(np.square(scores), GENE_WIDE, 1)
+    kept = _own_shares(np.square(scores), 1)
     directions = _sparse_directions(scores / widths, has_signal[genes]) * widths[:, None]
     used = directions.any(1) | (kept > 0)
     directions = np.linalg.qr(directions[used])[0].astype(np.float32)
@@ -111,12 +111,12 @@ def _fit_genes(
     return Region(genes[used], scales[used], kept[used], directions)
 
 
-def _own_shares(squares: np.ndarray, n_errors: float, least: float) -> np.ndarray:
+def _own_shares(squares: np.ndarray, least: float) -> np.ndarray:
     """From squared residuals in noise variances: the share kept by features whose mean is clearly above `least`."""
     if len(squares) < 2:
         return np.zeros(squares.shape[1], np.float32)
     widths, errors = squares.mean(0), np.sqrt(np.maximum(squares.var(0), 2) / len(squares))
-    wide = (widths > 1 + n_errors * errors) & (widths > least)
+    wide = (widths > 1 + WIDE * errors) & (widths > least)
     return (wide * (1 - np.maximum(widths, 1) ** -2)).astype(np.float32)
 
 
