@@ -94,7 +94,7 @@ def read_cells(
     size = min(SAMPLE_SIZE, len(pool), max(200, block_rows(len(var))))
     sample = take_rows(matrix, np.sort(np.random.default_rng(0).choice(pool, size, replace=False)))
     n_filled = sample.count_nonzero() if sp.issparse(sample) else np.count_nonzero(sample)
-    columns = Columns(positions, len(positions) >= MIN_SPARSE_FEATURES and n_filled < 0.3 * size * len(var))
+    columns = Columns(positions, len(positions) >= MIN_SPARSE_FEATURES and bool(n_filled < 0.3 * size * len(var)))
     nonnegative = _check_values(matrix, columns, adata.obs_names, label)
 
     sample, used = columns(sample), var.iloc[positions]

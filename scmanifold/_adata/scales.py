@@ -33,7 +33,7 @@ def detect_scale(sample: Block, var: pd.DataFrame, left_out: np.ndarray, label: 
     if (whole and _logarithmic_channels(var)) or _centred(values):
         return "transformed"
     metals = _mostly(METAL_CHANNEL, var) or any(MASS_CYTOMETER.search(str(name)) for name in left_out)
-    markers = np.mean([marker_of(name) is not None for name in names]) >= 0.5
+    markers = bool(np.mean([marker_of(name) is not None for name in names]) >= 0.5)
     if low >= 0 and not from_fcs and not metals and len(names) > 2:
         if markers and whole:
             return "antibody_counts" if _mostly(OLIGO_TAG, var) else _whole_marker_scale(values, label)

@@ -54,6 +54,6 @@ def fit_decoder(inputs: np.ndarray, values: Block, weights: np.ndarray) -> Affin
     centre = mass @ inputs
     weighted = (inputs - centre) * mass[:, None]
     covariance = weighted.T.astype(np.float64) @ (inputs - centre)
-    ridge = 1e-4 * covariance.diagonal().mean() * np.eye(len(covariance))
+    ridge = 1e-4 * (covariance.diagonal().mean() or 1) * np.eye(len(covariance))  # the inputs may all be constant
     slopes = np.ascontiguousarray((values.T @ (weighted @ np.linalg.inv(covariance + ridge)).astype(np.float32)).T)
     return Affine(slopes, values.T @ mass - centre @ slopes)

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import scmanifold as scm
+from scmanifold._magan.reading import fit_decoder
 
 KINDS = {
     "counts": lambda rng, n, width: rng.poisson(2, (n, width)),
@@ -38,3 +39,9 @@ def test_results_are_finite(a, b, options):
     assert b.obs[["magan_confidence", "group_probability"]].stack().between(0, 1).sum() == 2 * b.n_obs
     for values in (*a.obsm.values(), *b.obsm.values(), b.layers.get("magan", 0), scm.tl.combine(a, b).X):
         assert np.isfinite(values).all()
+
+
+def test_constant_inputs_decode_to_the_mean():
+    inputs = np.zeros((4, 2), np.float32)
+    decoder = fit_decoder(inputs, np.arange(4, dtype=np.float32)[:, None], np.ones(4))
+    np.testing.assert_allclose(decoder(inputs, slice(None)), 1.5)
