@@ -25,7 +25,7 @@ class Search:
     def __init__(
         self, points: np.ndarray, rng: np.random.Generator, device: torch.device | str, region_size: int = REGION_SIZE
     ) -> None:
-        self.points, self.rng, self.device = points, rng, device
+        self.points, self.rng, self.device = np.ascontiguousarray(points), rng, device
         self.centres: Search | None = None
         if len(points) <= MIN_REGIONS * region_size:
             return
@@ -35,7 +35,7 @@ class Search:
         for _ in range(2):
             members = split(self.centres(sample, 1).indices[:, 0]).values()
             self.centres = Search(np.array([sample[rows].mean(0) for rows in members]), rng, device, CENTRE_REGION_SIZE)
-        self.listings = self.centres(points, N_LISTINGS).indices
+        self.listings = self.centres(self.points, N_LISTINGS).indices
 
     def by_region(self, rows: np.ndarray) -> np.ndarray:
         """`rows` with near points near each other, which keeps sparse products over their graph in the cache."""
@@ -61,6 +61,7 @@ class Search:
     def __call__(self, queries: np.ndarray, n_neighbors: int) -> Neighbors:
         if self.centres is None:
             return nearest(queries, self.points, n_neighbors, device=self.device)
+        queries = np.ascontiguousarray(queries)
         homes = self.listings if queries is self.points else self.centres(queries, 1).indices
         listed = split(self.listings.ravel())
         shape = len(queries), min(n_neighbors, len(self.points))
@@ -71,7 +72,7 @@ class Search:
             if len(candidates) < shape[1]:
                 others = uniform_rows(len(self.points), max(MAX_CANDIDATES, shape[1]), self.rng)
                 candidates = np.union1d(candidates, others)
-            near = nearest(queries[rows], self.points[candidates], shape[1], device=self.device)
+            near = nearest(queries.take(rows, 0), self.points.take(candidates, 0), shape[1], device=self.device)
             found.indices[rows], found.distances[rows] = candidates[near.indices], near.distances
         return found
 
