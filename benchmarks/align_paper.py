@@ -58,13 +58,13 @@ def rotated_digits(seed: int, **options) -> bool:
 
 
 def dropped_marker(**options) -> dict[str, float]:
-    """CD45RA fails in the second run. Its corrected values, and CD45RO's, should follow the cells' true ones."""
+    """CD45RA fails in the second run. Its corrected values, and CCR7's, should follow the cells' true ones."""
     a, b = plate(3), plate(4)
-    truth = b.to_df()
+    truth = b.to_df().copy()
     b.X[np.random.default_rng(0).random(b.n_obs) < 0.97, b.var_names.get_loc("CD45RA")] = 0
     scm.tl.align(a, b, **options)
     translated = scm.tl.translate(b).to_df()
-    return {f"replicates, {marker} r": translated[marker].corr(truth[marker]) for marker in ("CD45RA", "CD45RO")}
+    return {f"replicates, {marker} r": translated[marker].corr(truth[marker]) for marker in ("CD45RA", "CCR7")}
 
 
 def held_out_cd3(**options) -> float:

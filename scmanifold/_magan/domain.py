@@ -43,6 +43,7 @@ class Domain:
             to_tensor(x, device) for x in (side.coordinates, side.markers, side.custom)
         )
         self.mass = to_tensor(side.weights / side.weights.sum(), device)
+        self.relevance = torch.ones_like(self.mass)  # 0 for cells that a sorted other side cannot have
         self.labels = torch.tensor(side.labels, device=device)
         n_neighbors = int(np.clip(len(side.weights) // 12, 3, N_NEIGHBORS))
         self.graph = torch.tensor(nearest_others(side.coordinates, n_neighbors, device=device).indices, device=device)

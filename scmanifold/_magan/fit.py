@@ -14,6 +14,7 @@ from .guide import Guide
 from .matching import match
 from .model import Affine, Landmarks, Mapper
 from .recipes import Recipe
+from .sorting import focus_on_sorted_side
 from .training import Trained, Trainer
 from .transport import Projection, regress
 from .trust import Assessment, assess
@@ -41,7 +42,7 @@ def fit_alignment(
 ) -> Fitted:
     """`space` is an embedding of A's sketch that B is to be mapped into."""
     domains = Domain(sides[0], device), Domain(sides[1], device)
-    guide = Guide(domains, knowledge)
+    guide = Guide(domains, knowledge, focus_on_sorted_side(domains))
     to_inputs = [_input_map(domain) for domain in domains]
     a, b = (
         to_tensor(mapping(np.hstack([side.coordinates, side.markers])), device)

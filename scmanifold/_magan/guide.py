@@ -12,8 +12,6 @@ from .transport import cosine_cost
 
 FEW_LINKS = 3
 MAX_ANCHORS = 128
-ALWAYS_ON = 1.5  # times a marker's range
-SPAN_QUANTILE = 0.5
 MIN_ANGULAR_DIMENSIONS = 6  # in fewer, cells far apart often lie in the same direction
 RNA_KEEP = 0.4  # of a cell's own value beside its neighbours'
 LABEL_PENALTY = 1.0  # on the scale of a cosine distance
@@ -22,18 +20,22 @@ LABEL_PENALTY = 1.0  # on the scale of a cosine distance
 class Guide:
     """Links are columns that mean the same on both sides: `a` and `b`, centred together, with `weights`."""
 
-    def __init__(self, domains: tuple[Domain, Domain], knowledge: Knowledge) -> None:
+    def __init__(self, domains: tuple[Domain, Domain], knowledge: Knowledge, profiles: list[Tensor] | None) -> None:
+        """`profiles` replace the markers' levels when one side is a sorted population."""
+        self.sorted = profiles is not None
         self.domains, self.knowledge = domains, knowledge
         self.n_markers = domains[0].markers.shape[1]
         self.same_kind = self.n_markers > 0 and not any(domain.side.is_rna for domain in domains)
         step = max(1, -(-len(knowledge.pairs) // MAX_ANCHORS))
         self.n_anchors = len(knowledge.pairs[::step])
         n_labels = max(int(domain.labels.max()) + 1 for domain in domains)
-        levels, reliabilities = [], []
+        levels: list[Tensor] = []
+        reliabilities = []
         for domain, paired in zip(domains, knowledge.pairs[::step].T, strict=True):
             known = _known_links(domain, paired, n_labels)
             keep = 1 if self.same_kind else RNA_KEEP if domain.side.is_rna else 0.5
             markers = _levels(domain, domain.markers, keep, one_unit=not domain.side.is_rna)
+            markers = markers if profiles is None else profiles[len(levels)]
             levels.append(torch.cat([markers, _levels(domain, known, 0.5, one_unit=False)], 1))
             reliabilities.append(domain.reliability(torch.cat([domain.markers, known], 1)))
         centre = (domains[0].mass @ levels[0] + domains[1].mass @ levels[1]) / 2
@@ -41,7 +43,7 @@ class Guide:
         self.reliabilities = reliabilities
         self.few = len(centre) <= FEW_LINKS
         thin = min(domain.coordinates.shape[1] for domain in domains) < MIN_ANGULAR_DIMENSIONS
-        self.exact = not self.few and (self.same_kind or (thin and len(knowledge.pairs) > FEW_LINKS))
+        self.exact = not self.few and (self.same_kind or self.sorted or (thin and len(knowledge.pairs) > FEW_LINKS))
         weights = (reliabilities[0] * reliabilities[1]).sqrt()
         self.working = [torch.ones_like(weights[: self.n_markers])] * 2
         if self.same_kind and self.n_markers > FEW_LINKS:
@@ -55,7 +57,7 @@ class Guide:
         a, b = self.a[rows_a] * weights, self.b[rows_b] * weights
         if not len(self.weights):
             cost = a.new_zeros((*a.shape[:-1], b.shape[-2]))
-        elif self.few or self.same_kind:  # with so few links, a direction says too little
+        elif self.few or self.same_kind or self.sorted:  # with so few links, a direction says too little
             spread = (a.var(-2) + b.var(-2)).sum(-1)[..., None, None]
             cost = torch.cdist(a, b).square_().div_(spread + 1e-9)
         else:
@@ -94,7 +96,7 @@ def _known_links(domain: Domain, paired: np.ndarray, n_labels: int) -> Tensor:
     """Each cell's likeness, within its own side, to each paired cell and to each label's cells."""
     smooth = domain.smooth(domain.coordinates, 0.5)
     members = one_hot(domain.labels + 1, n_labels + 1)[:, 1:].float()
-    anchors = torch.cat([(smooth if len(paired) > FEW_LINKS else domain.coordinates)[paired], members.T @ smooth])
+    anchors = torch.cat([smooth[paired].lerp(domain.coordinates[paired], 0.5), members.T @ smooth])
     if smooth.shape[1] < MIN_ANGULAR_DIMENSIONS:
         anchors[len(paired) :] /= members.sum(0).clamp(min=1)[:, None]
         likeness = torch.exp(-2 * torch.cdist(domain.coordinates, anchors))
@@ -131,9 +133,5 @@ def _levels(domain: Domain, values: Tensor, keep: float, *, one_unit: bool) -> T
     low, high = torch.quantile(domain.smooth(local), values.new_tensor([0.02, 0.99]), dim=0)
     span = torch.maximum(high - low, (values - local).std(0)) + 1e-6
     if one_unit and len(span) > FEW_LINKS:
-        # A marker that is far above the panel's background in every population is on, not off.
-        background = low.quantile(0.3)
-        low = torch.where(low - background > ALWAYS_ON * (high - low), background, low)
-        span = torch.maximum(span, high - low)
-        span = span.clamp(min=span.quantile(SPAN_QUANTILE))
+        span = span.clamp(min=span.median())
     return (local.lerp(values, keep) - low) / span

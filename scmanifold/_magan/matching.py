@@ -20,6 +20,7 @@ SAMPLE_SIZE, VOTER_SIZE, N_VOTERS = 900, 400, 6
 TOLERANCE = 0.15
 # Past this, shares are not taken as equal. Two panels match exactly enough to show smaller differences.
 MAX_IMBALANCE = {False: 0.4, True: 0.25}
+GREAT_IMBALANCE = 0.75  # past this, only the freest schedule is left
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Schedule:
 SCHEDULES = [
     Schedule((0.25, 0.15), (0.08, 0.04), equal_shares=True),
     Schedule((0.06, 0.1), (0.05, 0.04)),
-    Schedule((0.015, 0.04), (0.04, 0.04)),
+    Schedule((0.015, 0.02), (0.03, 0.025)),
 ]
 # A few links can always be made to agree, so they cannot choose a schedule.
 FEW_LINKS_SCHEDULE = Schedule((0.5, 0.25), (0.12, 0.1), (0.6, 0.6))
@@ -60,7 +61,7 @@ class Match:
 def match(guide: Guide, inputs: tuple[Tensor, Tensor], rng: np.random.Generator) -> Match:
     """Choose the schedule by how well the links then agree, and repeat its run under perturbations."""
     (rows_a, mass_a), (rows_b, mass_b) = (domain.sample(SAMPLE_SIZE, rng) for domain in guide.domains)
-    schedules = [FEW_LINKS_SCHEDULE] if guide.few else SCHEDULES
+    schedules = [FEW_LINKS_SCHEDULE] if guide.few else SCHEDULES[-1:] if guide.sorted else SCHEDULES
     even = guide.standardised((guide.domains[0].mass, guide.domains[1].mass))
     guides = [even if schedule.equal_shares else guide for schedule in schedules]
     cost = torch.stack([one.cost(rows_a, rows_b) for one in guides])
@@ -71,8 +72,10 @@ def match(guide: Guide, inputs: tuple[Tensor, Tensor], rng: np.random.Generator)
         for x, y in zip(a, b, strict=True)
     ]
     tolerance = min(max(0.006, TOLERANCE / max(len(guide.weights), 1)), 0.12 * max(1 - max(agreement), 0))
-    if not guide.few and _imbalance(a[1, rows_a], b[1, rows_b], mass_a, mass_b) > MAX_IMBALANCE[guide.same_kind]:
-        agreement[0] = -1
+    if len(schedules) > 1:
+        imbalance = _imbalance(a[1, rows_a], b[1, rows_b], mass_a, mass_b)
+        for run, limit in enumerate((MAX_IMBALANCE[guide.same_kind], GREAT_IMBALANCE)):
+            agreement[run] = -np.inf if imbalance > limit else agreement[run]
     best = next(run for run, value in enumerate(agreement) if value >= max(agreement) - tolerance)
 
     (rows_a, mass_a), (rows_b, mass_b) = (_perturbed_samples(d.coordinates, d.mass, rng) for d in guide.domains)
@@ -96,12 +99,9 @@ def blend(link_cost: Tensor, a: Tensor, b: Tensor, link_share: float = LINK_SHAR
 def _alternate(
     link_cost: Tensor, a: Tensor, b: Tensor, mass_a: Tensor, mass_b: Tensor, schedules: list[Schedule]
 ) -> tuple[Projection, Projection]:
-    balances, blurs = (
-        to_tensor(np.array([np.geomspace(*getattr(s, name), num=N_ROUNDS) for s in schedules]).T, a.device)[
-            ..., None, None
-        ]
-        for name in ("balance", "blur")
-    )
+    ends = np.array([(schedule.balance, schedule.blur) for schedule in schedules])
+    settings = to_tensor(np.geomspace(ends[..., 0], ends[..., 1], N_ROUNDS), a.device)[..., None, None]
+    balances, blurs = settings[:, :, 0], settings[:, :, 1]  # rounds by runs by 1 by 1
     ridges = np.geomspace(*schedules[0].ridge, N_ROUNDS)
     cost = link_cost.clone()
     for balance, blur, ridge in zip(balances, blurs, ridges, strict=True):

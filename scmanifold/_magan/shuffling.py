@@ -38,4 +38,4 @@ def against_shuffled(guide: Guide, rng: np.random.Generator) -> Shuffling:
     fits = (cosines.amax(1).mean(1) + cosines.amax(2).mean(1)) / 2
     as_good = float((fits[1:] > fits[0] + 1e-6).float().mean())
     # Among four or five links, a few shuffles fit as well as the truth, by swapping populations.
-    return Shuffling(float(fits[0]), as_good, doubtful=as_good > max(0.005, 0.2 / 2 ** (n_links - 4)))
+    return Shuffling(float(fits[0]), as_good, doubtful=as_good > max(0.025, 0.2 / 2 ** (n_links - 4)))

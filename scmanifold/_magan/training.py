@@ -105,7 +105,7 @@ class Trainer:
         cost = blend(guide.cost(rows_a, rows_b), embedded[0][rows_a], embedded[1][rows_b], share)
         # The shares of a small sample's populations are too uncertain to enforce.
         certainty = 1 if guide.few else min(1, len(rows_a) / SURE_SHARES, len(rows_b) / SURE_SHARES)
-        plan = transport(cost, mass_a, mass_b, first.schedule.blur[1], max(0.03, certainty * first.schedule.balance[1]))
+        plan = transport(cost, mass_a, mass_b, first.schedule.blur[1], max(0.02, certainty * first.schedule.balance[1]))
         if len(guide.knowledge.pairs):
             guide.pin_pairs(plan, rows_a, rows_b)
         return [rows_a, rows_b], [mass_a, mass_b], plan

@@ -61,7 +61,9 @@ def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, r
                 * (singled_out + (1 - singled_out) * STRUCTURE_CREDIT * agreed)
                 * (0.5 + 0.5 * (respected / 0.85).clamp(max=1))
             )
-        support = support * sure * (0.5 if shuffling.doubtful else 1)
+        support = (
+            support * sure * domain.relevance[rows[side]] * (0.5 if shuffling.doubtful else 0.85 if guide.sorted else 1)
+        )
         scores = torch.stack([support, support * (0.98 * image.norm(dim=1)).clamp(min=0.4)], 1)
         reach = float(distances[:, 1:4].mean(1).quantile(0.9)) + 1e-3
         landmarks.append(Landmarks(to_array(points), to_array(scores), reach))

@@ -50,7 +50,7 @@ def choose_voters(points: np.ndarray, codes: np.ndarray, support: np.ndarray, rn
     rows = np.concatenate(
         [np.flatnonzero(codes == c)[uniform_rows(sizes[c], quotas[c], rng)] for c in range(len(sizes))]
     )
-    weights = np.sqrt(sizes[codes[rows]] / quotas[codes[rows]]) * (0.2 + support[rows])
+    weights = np.sqrt(sizes[codes[rows]] / quotas[codes[rows]]) * (0.01 + support[rows])
     unlabelled = np.flatnonzero(codes < 0)
     return Voters(
         points[rows], codes[rows], weights, points[unlabelled[uniform_rows(len(unlabelled), 1000, rng)]], len(sizes)

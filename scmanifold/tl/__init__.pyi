@@ -1,12 +1,12 @@
 from ._align import align as align
 from ._combine import combine as combine
 from ._denoise import denoise as denoise
-from ._project import denoised as denoised
-from ._project import project as project
 from ._dimension import intrinsic_dimension as intrinsic_dimension
 from ._manifold import interpolate as interpolate
 from ._manifold import sample as sample
 from ._manifold import tangents as tangents
+from ._project import denoised as denoised
+from ._project import project as project
 from ._sugar import sugar as sugar
 from ._transfer import transfer_labels as transfer_labels
 from ._translate import translate as translate

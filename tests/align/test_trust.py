@@ -66,3 +66,14 @@ def test_populations_that_the_links_cannot_tell_apart_are_not_surely_wrong(panel
         scm.tl.transfer_labels(rna, panel, "cell_type")
         wrong = panel.obs["cell_type_transferred"].astype(object) != panel.obs["cell_type"].astype(object)
         assert np.mean(wrong & (panel.obs["cell_type_probability"] > 0.9)) < 0.05
+
+
+def test_a_sorted_population_is_not_spread_over_the_other_side(paired):
+    panel, rna = paired
+    sorted_cells = panel[(panel.obs["cell_type"] == "monocyte") & (panel.obs["pseudotime"] > 0.6)].copy()
+    rna = rna[~rna.obs_names.isin(sorted_cells.obs_names[::2])].copy()
+    with warnings.catch_warnings(action="ignore"):
+        scm.tl.align(sorted_cells, rna)
+    scm.tl.transfer_labels(rna, sorted_cells, "cell_type")
+    assert (sorted_cells.obs["cell_type_transferred"] == "monocyte").mean() > 0.9
+    assert rna.obs.query("cell_type == 'T cell'")["magan_confidence"].median() < 0.1

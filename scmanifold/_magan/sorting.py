@@ -1,0 +1,51 @@
+"""A side that holds one sorted population, which transport would otherwise spread over all of the other's."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from .._geometry.neighbors import nearest_tensors
+from .domain import Domain
+
+MIN_MARKERS = 8
+MAX_DIVERSITY = 0.33  # of the other side's
+MIN_UNREACHED = 0.3  # share of the other side's cells
+
+
+def focus_on_sorted_side(domains: tuple[Domain, Domain]) -> list[Tensor] | None:
+    """If one side's markers vary far less than the other's, take the mass from the other's cells that it never nears.
+
+    The result is then each side's marker profiles, which stay comparable where ranges and z-scores do not.
+    """
+    if domains[0].markers.shape[1] < MIN_MARKERS or all(domain.side.is_rna for domain in domains):
+        return None
+    weights = (domains[0].reliability(domains[0].markers) * domains[1].reliability(domains[1].markers)).sqrt()
+    profiles = [normalize(_above_background(domain) * weights, dim=1) for domain in domains]
+    diversity = [float(1 - (domain.mass @ x).square().sum()) for domain, x in zip(domains, profiles, strict=True)]
+    broad = int(diversity[1] > diversity[0])
+    if diversity[1 - broad] > MAX_DIVERSITY * diversity[broad]:
+        return None
+    domain = domains[broad]
+    found = nearest_tensors(profiles[1 - broad], profiles[broad], 10)[0].flatten()
+    visits = torch.bincount(found, minlength=len(domain.mass)).float() * (len(domain.mass) / len(found))
+    reached = domain.smooth(domain.smooth(domain.smooth(visits[:, None])))[:, 0]
+    if domain.mass @ (reached < 0.1).float() < MIN_UNREACHED:
+        return None
+    domain.relevance = reached**4 / (reached**4 + 0.6**4)
+    domain.mass = normalize(domain.mass * (domain.relevance + 1e-4), p=1, dim=0)
+    return profiles
+
+
+def _above_background(domain: Domain) -> Tensor:
+    """Marker levels from 0 for off to 1 for on, where a marker may be on in every cell."""
+    values = domain.markers.clamp(max=domain.markers.mean(0) + 10 * domain.markers.std(0))
+    local = domain.smooth(values)
+    levels = domain.smooth(local)
+    low, high = torch.quantile(levels, levels.new_tensor([0.02, 0.99]), dim=0)
+    if domain.side.is_rna:
+        off = torch.where(low > 0.25 * high, 0, low)
+        span = torch.maximum(high - off, (values - local).std(0))
+    else:
+        off = torch.where(low - low.quantile(0.3) > 0.5 * (high - low), low.quantile(0.3), low)
+        span = (high - off).clamp(min=(high - off).quantile(0.8))
+    return (levels - off) / (span + 1e-6)
