@@ -3,6 +3,7 @@
 import sys
 import warnings
 
+import numpy as np
 import pandas as pd
 from align_cases import CASES, run, score
 from common import show
@@ -24,28 +25,50 @@ def mean_scores(case, **options) -> pd.Series:
     return pd.DataFrame([score(case, *run(case, rng=seed, **options)) for seed in range(3)]).mean()
 
 
-def orphans(case, population: str) -> dict[str, float]:
-    """Remove a population from B, and see what becomes of it in A."""
-    a, b = case.a.copy(), case.b[case.b.obs["coarse"].notna() & (case.b.obs["coarse"] != population)].copy()
+def labelled(a, b) -> pd.DataFrame:
+    """A's cells of known type, with what an alignment says about them."""
+    a, b = a.copy(), b.copy()
     scm.tl.align(a, b)
     scm.tl.transfer_labels(b, a, "coarse")
     obs = a.obs.dropna(subset="coarse")
-    orphan, unlabelled = obs["coarse"] == population, obs["coarse_transferred"].isna()
+    given = obs["coarse_transferred"]
+    return obs.assign(right=given.astype(str) == obs["coarse"].astype(str), unlabelled=given.isna())
+
+
+def orphans(case, population: str) -> dict[str, float]:
+    """Remove a population from B, and see what becomes of it in A."""
+    obs = labelled(case.a, case.b[case.b.obs["coarse"].notna() & (case.b.obs["coarse"] != population)])
+    orphan = obs["coarse"] == population
     return {
         "AUROC": roc_auc_score(orphan, -obs["magan_confidence"]),
-        "orphans unlabelled": unlabelled[orphan].mean(),
-        "others unlabelled": unlabelled[~orphan].mean(),
+        "orphans unlabelled": obs["unlabelled"][orphan].mean(),
+        "others unlabelled": obs["unlabelled"][~orphan].mean(),
     }
 
 
+def uneven(case, majors: pd.Index) -> pd.DataFrame:
+    """A's labels when half of the types are thinned fivefold in A and the rest in B, and when A is one sorted type."""
+    rng, reversed_shares = np.random.default_rng(0), []
+    for _ in range(4):
+        common = rng.permutation(majors)[: len(majors) // 2]
+        a, b = (
+            side[(side.obs["coarse"].isin(common) == kept) | (rng.random(side.n_obs) < 0.2)]
+            for side, kept in ((case.a, True), (case.b, False))
+        )
+        reversed_shares.append(labelled(a, b))
+    runs = {"reversed shares": reversed_shares}
+    for name, a, b in (("sorted protein", case.a, case.b), ("sorted RNA", case.b, case.a)):
+        runs[name] = [labelled(a[a.obs["coarse"] == major], b) for major in majors]
+    columns = ["right", "unlabelled", "magan_confidence"]
+    return pd.DataFrame(
+        {name: pd.concat([x[columns].mean() for x in runs[name]], axis=1).mean(axis=1) for name in runs}
+    )
+
+
 def calibration(case) -> pd.DataFrame:
-    a, b = case.a.copy(), case.b.copy()
-    scm.tl.align(a, b)
-    scm.tl.transfer_labels(b, a, "coarse")
-    obs = a.obs.dropna(subset="coarse")
-    right = obs["coarse_transferred"].astype(str) == obs["coarse"].astype(str)
+    obs = labelled(case.a, case.b)
     bins = pd.cut(obs["magan_confidence"], [0, 0.5, 0.85, 0.93, 1], include_lowest=True)
-    return right.groupby(bins, observed=True).agg(["size", "mean"])
+    return obs["right"].groupby(bins, observed=True).agg(["size", "mean"])
 
 
 if __name__ == "__main__":
@@ -58,7 +81,9 @@ if __name__ == "__main__":
         for name in ("marrow", "CyTOF", "blood"):
             case = CASES[name]()
             shares = case.a.obs["coarse"].value_counts(normalize=True)
-            show(name, pd.DataFrame({major: orphans(case, major) for major in shares.index[shares > 0.06]}).T)
+            majors = shares.index[shares > 0.06]
+            show(name, pd.DataFrame({major: orphans(case, major) for major in majors}).T)
+            show("Uneven sides", uneven(case, majors).T)
             show("Share of right labels, by confidence", calibration(case))
     else:
         show("Means over three seeds", pd.DataFrame({name: mean_scores(build()) for name, build in CASES.items()}).T)

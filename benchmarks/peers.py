@@ -1,4 +1,10 @@
-"""Published tools, with their defaults or their tutorial's settings. They need an environment of their own."""
+"""Published tools, with their defaults or their tutorial's settings.
+
+They need an environment of their own:
+
+    pip install . scvi-tools igraph leidenalg
+    pip install --no-deps maxfuse magic-impute graphtools scprep tasklogger pygsp future deprecated decorator
+"""
 
 import numpy as np
 import pandas as pd

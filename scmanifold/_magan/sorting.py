@@ -9,6 +9,7 @@ from .domain import Domain
 
 MIN_MARKERS = 8
 MAX_DIVERSITY = 0.33  # of the other side's
+MAX_SPREAD = 0.4  # share of the other side's variance that the nearest cells of sorted RNA span
 MIN_UNREACHED = 0.3  # share of the other side's cells
 
 
@@ -20,14 +21,19 @@ def focus_on_sorted_side(domains: tuple[Domain, Domain]) -> list[Tensor] | None:
     if domains[0].markers.shape[1] < MIN_MARKERS or all(domain.side.is_rna for domain in domains):
         return None
     weights = (domains[0].reliability(domains[0].markers) * domains[1].reliability(domains[1].markers)).sqrt()
-    profiles = [normalize(_above_background(domain) * weights, dim=1) for domain in domains]
+    profiles = [normalize(above_background(domain) * weights, dim=1) for domain in domains]
     diversity = [float(1 - (domain.mass @ x).square().sum()) for domain, x in zip(domains, profiles, strict=True)]
     broad = int(diversity[1] > diversity[0])
-    if diversity[1 - broad] > MAX_DIVERSITY * diversity[broad]:
+    narrow, domain = domains[1 - broad], domains[broad]
+    uniform = diversity[1 - broad] <= MAX_DIVERSITY * diversity[broad]
+    if not uniform and not narrow.side.is_rna:
         return None
-    domain = domains[broad]
-    found = nearest_tensors(profiles[1 - broad], profiles[broad], 10)[0].flatten()
-    visits = torch.bincount(found, minlength=len(domain.mass)).float() * (len(domain.mass) / len(found))
+    found = nearest_tensors(profiles[1 - broad], profiles[broad], 10)[0]
+    # Sampling noise makes even one population's RNA profiles diverse, but their nearest cells still lie together.
+    images = domain.coordinates[found].mean(1)
+    if not uniform and (narrow.mass @ (images - narrow.mass @ images).square()).sum() > MAX_SPREAD:
+        return None
+    visits = torch.bincount(found.flatten(), minlength=len(domain.mass)).float() * (len(domain.mass) / found.numel())
     reached = domain.smooth(domain.smooth(domain.smooth(visits[:, None])))[:, 0]
     if domain.mass @ (reached < 0.1).float() < MIN_UNREACHED:
         return None
@@ -36,8 +42,10 @@ def focus_on_sorted_side(domains: tuple[Domain, Domain]) -> list[Tensor] | None:
     return profiles
 
 
-def _above_background(domain: Domain) -> Tensor:
+def above_background(domain: Domain) -> Tensor:
     """Marker levels from 0 for off to 1 for on, where a marker may be on in every cell."""
+    if not domain.markers.shape[1]:
+        return domain.markers
     values = domain.markers.clamp(max=domain.markers.mean(0) + 10 * domain.markers.std(0))
     local = domain.smooth(values)
     levels = domain.smooth(local)

@@ -9,6 +9,7 @@ from torch.nn.functional import normalize
 
 from .._geometry.neighbors import nearest_tensors
 from .._training.device import to_array
+from .counterparts import has_counterpart
 from .guide import Guide
 from .matching import Match, blend
 from .model import Landmarks
@@ -33,24 +34,17 @@ def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, r
     rows, masses = zip(*(domain.sample(N_LANDMARKS, rng) for domain in domains), strict=True)
     joint = [normalize(d.smooth(x, 0.5)[r], dim=1) for d, x, r in zip(domains, embedded, rows, strict=True)]
     states = [normalize(d.smooth(d.coordinates)[r], dim=1) for d, r in zip(domains, rows, strict=True)]
-    levels = [
-        d.smooth(d.smooth(x))[r] * guide.weights for d, x, r in zip(domains, (guide.a, guide.b), rows, strict=True)
-    ]
     cost = blend(guide.cost(*rows), joint[0], joint[1], 0.4)
     plans = [transport(cost.clone(), masses[0], masses[1], *setting) for setting in ((0.04, 0.2), (0.03, 0.02))]
-    link_cost = None
-    if not guide.few:
-        link_cost = torch.cdist(levels[0], levels[1]).square_() / ((levels[0].var(0) + levels[1].var(0)).sum() + 1e-9)
+    received, freely = ([(plan.sum(1 - s) / plan.sum() / masses[s]).log() for s in (0, 1)] for plan in plans)
     across = [nearest_tensors(joint[side], joint[1 - side], N_NEIGHBORS)[0] for side in (0, 1)]
-    settled = _settled_by_links(guide, levels, states, across) if guide.few and len(guide.weights) else None
+    supports = has_counterpart(guide, rows, received, across)
+    settled = _settled_by_links(guide, rows, states, across) if guide.few and len(guide.weights) else None
 
     landmarks, mixtures = [], []
     for side, domain in enumerate(domains):
         points = domain.coordinates[rows[side]]
         near, distances = nearest_tensors(points, points, int(np.clip(len(points) // 60, 4, 16)))
-        received, freely = ((plan.sum(1 - side) / plan.sum() / masses[side]).log()[near].mean(1) for plan in plans)
-        regrets = [] if link_cost is None else [_regret(x, side)[near].mean(1) for x in (link_cost, cost)]
-        support = _has_counterpart(received, freely, *regrets)
         image = states[1 - side][across[side]].mean(1)
         agreed = 1 if first is None else _agreement(first, side, rows, states[1 - side], image)
         sure = 1 - 0.3 * (1 - agreed)
@@ -61,35 +55,15 @@ def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, r
                 * (singled_out + (1 - singled_out) * STRUCTURE_CREDIT * agreed)
                 * (0.5 + 0.5 * (respected / 0.85).clamp(max=1))
             )
-        support = (
-            support * sure * domain.relevance[rows[side]] * (0.5 if shuffling.doubtful else 0.85 if guide.sorted else 1)
-        )
+        trusted = 0.5 if shuffling.doubtful else 0.85 if guide.sorted else 1
+        support = supports[side] * sure * trusted
         scores = torch.stack([support, support * (0.98 * image.norm(dim=1)).clamp(min=0.4)], 1)
         reach = float(distances[:, 1:4].mean(1).quantile(0.9)) + 1e-3
         landmarks.append(Landmarks(to_array(points), to_array(scores), reach))
-        share = freely.exp()[nearest_tensors(domain.coordinates, points, 30)[0]].mean(1)
+        share = freely[side][near].mean(1).exp()[nearest_tensors(domain.coordinates, points, 30)[0]].mean(1)
         even = first is None or first.schedule.equal_shares
         mixtures.append(domain.side.weights * (1 if even else to_array(share)))
     return Assessment((landmarks[0], landmarks[1]), (mixtures[0], mixtures[1]), shuffling)
-
-
-def _has_counterpart(
-    received: Tensor, freely: Tensor, link_regret: Tensor | float = 0, regret: Tensor | float = 0
-) -> Tensor:
-    """From the log share of mass that a cell moves, under fairly balanced and under nearly free transport.
-
-    The coefficients are those of a logistic regression on blood and marrow with each major population removed in turn.
-    """
-    low, middle, high = received.quantile(received.new_tensor([0.4, 0.6, 0.85]))
-    unusual = ((received - middle) / (high - low + 0.1)).clamp(-8, 2)
-    orphan = -2.6 * received - 1.5 * unusual + 0.7 * freely + 8 * link_regret + 11.5 * regret - 5.4
-    return torch.sigmoid(-2.5 * orphan - 3.2)
-
-
-def _regret(cost: Tensor, side: int) -> Tensor:
-    """How much worse a cell suits the other side's cells than their best matches do, where it suits them most."""
-    cost = cost.T if side else cost
-    return (cost - cost.topk(3, dim=0, largest=False).values.mean(0)).topk(3, largest=False).values.mean(1)
 
 
 def _alike(cosines: Tensor) -> Tensor:
@@ -105,14 +79,15 @@ def _agreement(first: Match, side: int, rows: tuple[Tensor, ...], others: Tensor
 
 
 def _settled_by_links(
-    guide: Guide, levels: list[Tensor], states: list[Tensor], across: list[Tensor]
+    guide: Guide, rows: tuple[Tensor, ...], states: list[Tensor], across: list[Tensor]
 ) -> tuple[list[Tensor], list[Tensor]]:
     """With few links: how far they single out each cell's population, and how far its match respects them.
 
     Both are measured within the side whose links are cleaner, and passed on to the other side's matches.
     """
     clean = int(guide.reliabilities[1].mean() > guide.reliabilities[0].mean())
-    links, state = levels[clean], states[clean]
+    domain, state = guide.domains[clean], states[clean]
+    links = domain.smooth(domain.smooth((guide.a, guide.b)[clean]))[rows[clean]] * guide.weights
     gaps = torch.cdist(links, links) / (links.var(0).sum().sqrt() + 1e-6)
     like_links = torch.sigmoid((0.45 - gaps) / 0.08)
     image = normalize(states[1 - clean][across[clean]].mean(1), dim=1)

@@ -16,6 +16,12 @@ def blood(data_dir):
     return ad.read_h5ad(data_dir / "wang_rna.h5ad")
 
 
+@pytest.fixture
+def marrow(data_dir):
+    protein, rna = (ad.read_h5ad(data_dir / f"triana_{kind}.h5ad") for kind in ("protein", "rna"))
+    return protein[::2].copy(), rna[1::2].copy()
+
+
 def test_cytof_against_rna(data_dir, blood, tmp_path):
     cytof = ad.read_h5ad(data_dir / "himc_plate3.h5ad")
     gates = cytof.obs.pop("cell_type")
@@ -49,9 +55,8 @@ def test_logarithmic_flow_channels_are_taken_as_they_are(data_dir, blood):
     assert {"FSC-Height", "SSC-Height"} <= set(blood.uns["magan"]["translated"])
 
 
-def test_marrow_is_calibrated_and_raw_scores_as_transformed(data_dir, use):
-    protein, rna = (ad.read_h5ad(data_dir / f"triana_{kind}.h5ad") for kind in ("protein", "rna"))
-    protein, rna = protein[::2].copy(), rna[1::2].copy()
+def test_marrow_is_calibrated_and_raw_scores_as_transformed(marrow, use):
+    protein, rna = marrow
     ratios, logged = protein.copy(), use.log_normalised(rna)
     ratios.X = np.log1p(use.dense(protein))
     ratios.X -= ratios.X.mean(1, keepdims=True)
@@ -63,6 +68,23 @@ def test_marrow_is_calibrated_and_raw_scores_as_transformed(data_dir, use):
     right = protein.obs["cellType_broad_transferred"].astype(object) == protein.obs["cellType_broad"].astype(object)
     for column in ("magan_confidence", "cellType_broad_probability"):
         assert right[protein.obs[column].between(0.85, 0.95)].mean() == pytest.approx(0.9, abs=0.08)
+
+
+def test_stem_cells_get_no_label_from_blood(data_dir):
+    cytof, rna = ad.read_h5ad(data_dir / "himc_plate3.h5ad")[::8].copy(), ad.read_h5ad(data_dir / "zheng_rna.h5ad")
+    scm.tl.align(cytof, rna)
+    scm.tl.transfer_labels(cytof, rna, "cell_type")
+    unlabelled, stem = rna.obs["cell_type_transferred"].isna(), rna.obs["celltype"] == "CD34+"
+    assert unlabelled[stem].mean() > 0.7
+    assert unlabelled[~stem].mean() < 0.05
+
+
+def test_sorted_rna_is_matched_with_its_own_kind(marrow, use):
+    protein, rna = marrow
+    monocytes = rna[rna.obs["cellType_broad"] == "Monocytes"].copy()
+    scm.tl.align(protein, monocytes)
+    assert use.accuracy(protein, monocytes, "cellType_broad") > 0.8
+    assert protein.obs.query("cellType_broad == 'NK cells'")["magan_confidence"].median() < 0.1
 
 
 def test_cd45ra_that_dropped_out_of_one_run_is_restored(data_dir):

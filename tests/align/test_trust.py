@@ -31,7 +31,7 @@ def test_reversed_proportions(paired, earliest):
 
 @pytest.mark.parametrize("side", ["panel", "rna"])
 @pytest.mark.parametrize("missing", ["T cell", "B cell", "monocyte"])
-def test_a_population_on_one_side_gets_low_confidence_and_no_label(panel, rna, missing, side, request):
+def test_a_population_on_one_side_gets_low_confidence_and_no_label(panel, rna, missing, side):
     whole, lacking = (panel, rna) if side == "panel" else (rna, panel)
     lacking = lacking[lacking.obs["cell_type"] != missing].copy()
     scm.tl.align(whole, lacking)
@@ -42,8 +42,6 @@ def test_a_population_on_one_side_gets_low_confidence_and_no_label(panel, rna, m
     )
     assert orphans["magan_confidence"].median() < 0.3
     assert np.mean(others["cell_type_transferred"].astype(object) == others["cell_type"].astype(object)) > 0.85
-    if (missing, side) == ("T cell", "panel"):
-        request.applymarker(pytest.mark.xfail(reason="A quarter of the largest population still gets a label."))
     assert orphans["cell_type_transferred"].isna().mean() > 0.8
 
 
