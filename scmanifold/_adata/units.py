@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
-import scipy.sparse as sp
 
-from .._geometry.arrays import Block, dense, row_sums, with_data
+from .._geometry.arrays import Block, dense, log_scaled, row_sums
 
 Scale = Literal["auto", "counts", "antibody_counts", "ion_counts", "fluorescence", "transformed"]
 SCALES = get_args(Scale)
@@ -35,10 +34,7 @@ class Units:
         sizes = self.sizes(raw)
         if self.scale == "antibody_counts":
             return np.log1p(dense(raw)) - sizes[:, None]
-        factors = self.median_size / np.where(sizes > 0, sizes, 1)
-        if sp.issparse(raw):
-            return with_data(raw, np.log1p(raw.data * np.repeat(factors, np.diff(raw.indptr))))
-        return np.log1p(raw * factors[:, None])
+        return log_scaled(raw, self.median_size / np.where(sizes > 0, sizes, 1))
 
     def inverse(
         self, values: np.ndarray, sizes: np.ndarray | None = None, features: np.ndarray | slice = slice(None)

@@ -22,6 +22,13 @@ def with_data(block: Block, data: np.ndarray) -> Block:
     return sp.csr_matrix((data, block.indices, block.indptr), shape=block.shape)
 
 
+def log_scaled(counts: Block, factors: np.ndarray) -> Block:
+    """log(1 + counts * factor), with a factor for each row. NumPy's `log` is six times as fast as its `log1p`."""
+    if sp.issparse(counts):
+        return with_data(counts, np.log(counts.data * np.repeat(factors, np.diff(counts.indptr)) + 1))
+    return np.log(counts * factors[:, None] + 1)
+
+
 def slices(n_rows: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
 

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils.extmath import randomized_svd
 
-from .._geometry.arrays import Block, dense, moments, with_data
+from .._geometry.arrays import Block, dense, log_scaled, moments
 from .._geometry.reduction import Reduction, fit_reduction, most_variable
 
 N_COMPONENTS = 50
@@ -43,9 +42,7 @@ class Measured:
         if self.depths is None:
             return self.values
         factors = typical_depth / np.where(self.depths > 0, self.depths, 1)
-        if sp.issparse(self.values):
-            return with_data(self.values, np.log1p(self.values.data * np.repeat(factors, np.diff(self.values.indptr))))
-        return np.log1p(self.values * factors[:, None])
+        return log_scaled(self.values, factors)
 
 
 @dataclass(frozen=True)

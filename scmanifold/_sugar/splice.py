@@ -55,6 +55,7 @@ def gather(values: Block, donors: np.ndarray, choice: np.ndarray) -> Block:
         choice.take(places) == np.repeat(np.tile(np.arange(n_donors, dtype=np.uint8), n_new), lengths)
     )
     block = sp.csr_matrix((offered.data[kept], offered.indices[kept], kept.searchsorted(starts)), shape=choice.shape)
+    block = block.tocsc().tocsr()  # sorts each row, in linear time
     block.sum_duplicates()
     block.eliminate_zeros()
     return block
@@ -95,9 +96,9 @@ class Splicer:
         """For each new cell and feature, the column of `donors` that gives its value."""
         choice, aims = self.starts(len(donors)), targets + self.origin
         if len(self.others.places):
-            aims -= gather(self.others.values, donors, choice[:, self.others.places]) @ self.others.components
+            aims -= gather(self.others.values, donors, choice.take(self.others.places, 1)) @ self.others.components
         values, places, _ = self.steered
-        chosen = choice[:, places]
+        chosen = choice.take(places, 1)  # unlike indexing, this keeps rows contiguous
         for rows in slices(len(donors), max(16, CACHE_ENTRIES // len(places))):
             offered = dense(values[donors[rows].T.ravel()]).reshape(donors.shape[1], -1, len(places))
             self._steer(offered, chosen[rows], aims[rows])

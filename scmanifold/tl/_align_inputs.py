@@ -101,7 +101,7 @@ def read_pairs(inputs: Sequence[Input], pairs: Iterable[tuple[str, str]] | None)
     """As `find_pairs`, for pairs that are to guide a fit."""
     found = find_pairs([side.adata for side in inputs], pairs)
     for side, rows, name in zip(inputs, found.T, NAMES, strict=True):
-        if len(unused := np.setdiff1d(rows, side.rows)):
+        if len(unused := rows[~np.isin(rows, side.rows)]):
             raise ValueError(
                 f"pairs names cells of {name} that take no part in the fit, being generated, not live or outside "
                 f"`fit_on`: {some(side.adata.obs_names[unused])}. Leave them out."

@@ -46,7 +46,7 @@ def splice_matrices(
         ratios = (depth[:, None] / depths[givers]).astype(np.float32)
         for index in sorted(range(len(matrices)), key=lambda index: index != lead):
             matrix, found = matrices[index], molecules[index]
-            own = choice[:, : matrix.shape[1]] if matrix.slot[0] != "raw" else choice[:, matrix.features]
+            own = choice[:, : matrix.shape[1]] if matrix.slot[0] != "raw" else choice.take(matrix.features, 1)
             block = gather(matrix.values, givers, own)
             if found is not None:
                 block = block.astype(np.float32) if block.dtype.kind == "f" else block  # SciPy has no float16
