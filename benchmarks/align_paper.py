@@ -20,11 +20,11 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import scmanifold as scm
 
-PAPER_STEPS = 150
+PAPER_STEPS = 300
 METHODS = {
     "default": {},
     "paper": {"recipe": "paper", "max_steps": PAPER_STEPS},
-    "plain": {"recipe": "paper", "max_steps": PAPER_STEPS, "loss_weights": {"correspondence": 0}},
+    "plain": {"recipe": "paper", "max_steps": PAPER_STEPS, "loss_weights": {"correspondence": 0, "reconstruction": 50}},
 }
 
 
@@ -112,7 +112,7 @@ def constrained_lle(seed: int, n_dims: int = 6) -> dict[str, float]:
 
 
 def results(options: dict) -> dict[str, float]:
-    n_runs, n_seeds = (5, 1) if options else (20, 3)
+    n_runs, n_seeds = (3, 1) if options else (20, 3)
     return {
         "runs": n_runs,
         "Gaussians right": sum(gaussians(seed, **options) for seed in range(n_runs)),

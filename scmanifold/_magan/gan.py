@@ -54,12 +54,12 @@ class Gan:
         losses = {"correspondence": correspondence(crossed), "reconstruction": mse_loss(returned, cells)}
         if weights["adversarial"]:
             fake = (crossed if noise is None else crossed + noise).flip(0)
-            losses["adversarial"] = softplus(-self._discriminate(fake)).mean()
+            losses["adversarial"] = _surprise(self._discriminate(fake))
         self.optimiser.step(torch.stack([weights[name] * loss for name, loss in losses.items()]).sum(), rate)
         if weights["adversarial"]:
             real = [cells] if noise is not None else [cells, returned.detach()]
-            real_loss = torch.stack([softplus(-self._discriminate(x)).mean() for x in real]).mean()
-            losses["discriminator"] = real_loss + softplus(self._discriminate(fake.detach())).mean()
+            real_loss = torch.stack([_surprise(self._discriminate(x)) for x in real]).mean()
+            losses["discriminator"] = real_loss + _surprise(-self._discriminate(fake.detach()))
             self.critic_optimiser.step(losses["discriminator"], min(rate, 2e-3))
         self.history.record(**losses)
 
@@ -75,3 +75,8 @@ class Gan:
             torch.rand(units.shape, generator=self.random, dtype=torch.float32, device=units.device) < self.recipe.keep
         )
         return units * kept / self.recipe.keep
+
+
+def _surprise(logits: Tensor) -> Tensor:
+    """Mean cross-entropy with "real". Surer logits would give denormal gradients, on which a CPU is very slow."""
+    return softplus(-logits.clamp(max=20)).mean()

@@ -28,7 +28,8 @@ RECIPES = {
         input_noise=0.4,
     ),
     "paper": Recipe(
-        loss_weights={"correspondence": 1, "reconstruction": 1, "adversarial": 1},
+        # The errors are means over up to 50 components. Unless they count as sums, the generators can collapse.
+        loss_weights={"correspondence": 50, "reconstruction": 50, "adversarial": 1},
         n_steps=100_000,
         generator_widths=(200, 100, 50),
         discriminator_widths=(800, 400, 200, 100, 50),

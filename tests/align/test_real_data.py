@@ -87,6 +87,13 @@ def test_sorted_rna_is_matched_with_its_own_kind(marrow, use):
     assert protein.obs.query("cellType_broad == 'NK cells'")["magan_confidence"].median() < 0.1
 
 
+def test_the_papers_recipe_does_not_collapse_on_ten_pairs(data_dir):
+    protein, rna = (ad.read_h5ad(data_dir / f"triana_{kind}.h5ad")[::10].copy() for kind in ("protein", "rna"))
+    scm.tl.align(protein, rna, [], pairs=[(x, x) for x in rna.obs_names[::97]], recipe="paper", max_steps=100)
+    reconstruction = protein.uns["magan"]["history"]["reconstruction"]
+    assert reconstruction[-5:].mean() < 0.75 * reconstruction[:5].mean()
+
+
 def test_cd45ra_that_dropped_out_of_one_run_is_restored(data_dir):
     first, second = (ad.read_h5ad(data_dir / f"himc_plate{plate}.h5ad")[::40].copy() for plate in (3, 4))
     column = np.flatnonzero(second.var_names.str.endswith("CD45RA"))[0]
