@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from .._geometry.neighbors import nearest_tensors
 from .guide import Guide
 from .sorting import above_background
 from .transport import cosine_cost
@@ -18,34 +17,35 @@ SAME_POPULATION = 0.65  # a cosine between smoothed cells
 
 
 def has_counterpart(
-    guide: Guide, rows: Sequence[Tensor], received: Sequence[Tensor], across: Sequence[Tensor]
+    guide: Guide, rows: Sequence[Tensor], received: Sequence[Tensor], near: Sequence[Tensor], across: Sequence[Tensor]
 ) -> list[Tensor]:
     """For each side's `rows`, from 0 to 1.
 
-    `received` is the log share of its mass that each cell moves, and `across` holds its matches in the other sample.
+    `received` is the log share of its mass that each cell moves. `near` holds its neighbours in its own sample, and
+    `across` its matches in the other.
     """
     if guide.sorted:  # the signs compare populations, and that side has only one
         return [domain.relevance[chosen] for domain, chosen in zip(guide.domains, rows, strict=True)]
-    return [torch.sigmoid(x @ x.new_tensor(SLOPES) + INTERCEPT) for x in _signs(guide, rows, received, across)]
+    return [torch.sigmoid(x @ x.new_tensor(SLOPES) + INTERCEPT) for x in _signs(guide, rows, received, near, across)]
 
 
-def _signs(guide: Guide, rows: Sequence[Tensor], received: Sequence[Tensor], across: Sequence[Tensor]) -> list[Tensor]:
+def _signs(
+    guide: Guide, rows: Sequence[Tensor], received: Sequence[Tensor], near: Sequence[Tensor], across: Sequence[Tensor]
+) -> list[Tensor]:
     """For each side, cells by signs. One cell's signs are noisy, so they are averaged over its population."""
     costs = None if guide.few else _link_costs(guide, rows)
     smooth = [domain.smooth(domain.coordinates)[chosen] for domain, chosen in zip(guide.domains, rows, strict=True)]
     states = [normalize(cells, dim=1) for cells in smooth]
     sides = []
-    for side, (domain, cells, matches) in enumerate(zip(guide.domains, smooth, across, strict=True)):
-        points = domain.coordinates[rows[side]]
-        near = nearest_tensors(points, points, min(max(len(points) // 60, 4), 16))[0]
-        signs = points.new_zeros((len(points), len(SLOPES)))
-        moved = received[side][near].mean(1)
+    for side, (cells, matches) in enumerate(zip(smooth, across, strict=True)):
+        signs = cells.new_zeros((len(cells), len(SLOPES)))
+        moved = received[side][near[side]].mean(1)
         low, middle, high = moved.quantile(moved.new_tensor([0.4, 0.6, 0.85]))
         signs[:, 0] = ((moved - middle) / (high - low + 0.2)).clamp(-8, 0)
         if costs is not None:
             worst_link, profile, level = (cost.T if side else cost for cost in costs)
             rivals, best = _rivals(worst_link, matches)
-            regret = (worst_link.gather(1, matches).mean(1) - best)[near].mean(1)
+            regret = (worst_link.gather(1, matches).mean(1) - best)[near[side]].mean(1)
             signs[:, 1] = regret - regret.quantile(0.3)
             # A marker that is off on a whole side stays off in a profile, and is stretched into noise in a level.
             # Rivals that are further away by profiles than by levels are therefore the mark of a missing population.
@@ -62,8 +62,8 @@ def _signs(guide: Guide, rows: Sequence[Tensor], received: Sequence[Tensor], acr
 def _link_costs(guide: Guide, rows: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
     """Three costs of each pairing: of the links that differ most, of whole profiles, and of levels."""
     profiles, levels = [], []
-    for domain, links, chosen in zip(guide.domains, (guide.a, guide.b), rows, strict=True):
-        smooth = domain.smooth(domain.smooth(links))
+    for side, (domain, chosen) in enumerate(zip(guide.domains, rows, strict=True)):
+        smooth = guide.smoothed(side)
         known = smooth[:, guide.n_markers :]
         profiles.append(torch.cat([above_background(domain), known - known.amin(0)], 1)[chosen])
         levels.append(smooth[chosen] * guide.weights)

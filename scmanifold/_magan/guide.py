@@ -72,6 +72,11 @@ class Guide:
             cost += LABEL_PENALTY * ((labels_a != labels_b) & (labels_a >= 0) & (labels_b >= 0))
         return cost
 
+    def smoothed(self, side: int) -> Tensor:
+        """That side's links at the scale of populations."""
+        domain = self.domains[side]
+        return domain.smooth(domain.smooth((self.a, self.b)[side]))
+
     def standardised(self, masses: tuple[Tensor, Tensor]) -> "Guide":
         """With links as z-scores under these masses. That is sharper, but right only if they give equal mixtures."""
         guide = copy(self)

@@ -38,13 +38,13 @@ def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, r
     plans = [transport(cost.clone(), masses[0], masses[1], *setting) for setting in ((0.04, 0.2), (0.03, 0.02))]
     received, freely = ([(plan.sum(1 - s) / plan.sum() / masses[s]).log() for s in (0, 1)] for plan in plans)
     across = [nearest_tensors(joint[side], joint[1 - side], N_NEIGHBORS)[0] for side in (0, 1)]
-    supports = has_counterpart(guide, rows, received, across)
+    points = [domain.coordinates[chosen] for domain, chosen in zip(domains, rows, strict=True)]
+    near, distances = zip(*(nearest_tensors(x, x, int(np.clip(len(x) // 60, 4, 16))) for x in points), strict=True)
+    supports = has_counterpart(guide, rows, received, near, across)
     settled = _settled_by_links(guide, rows, states, across) if guide.few and len(guide.weights) else None
 
     landmarks, mixtures = [], []
     for side, domain in enumerate(domains):
-        points = domain.coordinates[rows[side]]
-        near, distances = nearest_tensors(points, points, int(np.clip(len(points) // 60, 4, 16)))
         image = states[1 - side][across[side]].mean(1)
         agreed = 1 if first is None else _agreement(first, side, rows, states[1 - side], image)
         sure = 1 - 0.3 * (1 - agreed)
@@ -58,9 +58,9 @@ def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, r
         trusted = 0.5 if shuffling.doubtful else 0.85 if guide.sorted else 1
         support = supports[side] * sure * trusted
         scores = torch.stack([support, support * (0.98 * image.norm(dim=1)).clamp(min=0.4)], 1)
-        reach = float(distances[:, 1:4].mean(1).quantile(0.9)) + 1e-3
-        landmarks.append(Landmarks(to_array(points), to_array(scores), reach))
-        share = freely[side][near].mean(1).exp()[nearest_tensors(domain.coordinates, points, 30)[0]].mean(1)
+        reach = float(distances[side][:, 1:4].mean(1).quantile(0.9)) + 1e-3
+        landmarks.append(Landmarks(to_array(points[side]), to_array(scores), reach))
+        share = freely[side][near[side]].mean(1).exp()[nearest_tensors(domain.coordinates, points[side], 30)[0]].mean(1)
         even = first is None or first.schedule.equal_shares
         mixtures.append(domain.side.weights * (1 if even else to_array(share)))
     return Assessment((landmarks[0], landmarks[1]), (mixtures[0], mixtures[1]), shuffling)
@@ -86,8 +86,7 @@ def _settled_by_links(
     Both are measured within the side whose links are cleaner, and passed on to the other side's matches.
     """
     clean = int(guide.reliabilities[1].mean() > guide.reliabilities[0].mean())
-    domain, state = guide.domains[clean], states[clean]
-    links = domain.smooth(domain.smooth((guide.a, guide.b)[clean]))[rows[clean]] * guide.weights
+    links, state = guide.smoothed(clean)[rows[clean]] * guide.weights, states[clean]
     gaps = torch.cdist(links, links) / (links.var(0).sum().sqrt() + 1e-6)
     like_links = torch.sigmoid((0.45 - gaps) / 0.08)
     image = normalize(states[1 - clean][across[clean]].mean(1), dim=1)
