@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 
 from .._geometry.arrays import dense
 from .._geometry.neighbors import nearest
@@ -15,6 +16,7 @@ from .measured import Measured
 from .noise import Prior
 from .readout import Readout
 from .regions import find_regions
+from .wide_markers import clearly_wide, marker_shares
 
 GENE_REGION_SIZE, MARKER_REGION_SIZE = 400, 100  # cells
 MIN_CELLS = 50
@@ -24,8 +26,8 @@ MIN_COUNT = 0.3  # per cell of the region
 CLIP = 6.0  # standard deviations, so that a few outliers make no programme
 EDGE = 1.1  # of the largest eigenvalue that noise alone would give
 MEMBER, UNEXPECTED_MEMBER = 2.5, 5.0  # standard errors; the second for a gene without signal
-WIDE = 2.0  # standard errors
-MARKER_WIDTH = 1.5  # times its usual residual variance, which a chart's tilt alone moves a little
+STRAYS = 0.005  # the share of cells whose huge counts may be artefacts
+LEAST_SHARE = 0.05  # below which a gene is not worth the time of giving back
 
 
 class Region(NamedTuple):
@@ -52,12 +54,15 @@ class Programmes:
         for label in np.flatnonzero(np.diff(self.starts)):
             own, rows = slice(*self.starts[label : label + 2]), np.flatnonzero(labels == label)
             columns, directions = np.searchsorted(features, self.features[own]), self.directions[own]
-            smooth = denoised[np.ix_(rows, columns)]
+            entries = rows[:, None] * denoised.shape[1] + columns  # flat indices are faster than pairs
+            smooth = denoised.take(entries)
             removed = dense(cells.values[rows][:, columns]) - smooth
-            alone = removed * self.kept[own]
-            together = ((removed - alone) / self.scales[own]) @ directions @ directions.T * self.scales[own]
-            floor = -np.inf if cells.depths is None else smooth / 4
-            denoised[np.ix_(rows, columns)] = np.maximum(smooth + alone + together, floor)
+            returned = removed * self.kept[own]
+            if directions.any():
+                scales = self.scales[own, None]
+                returned += (removed - returned) @ (directions / scales) @ (directions * scales).T
+            returned += smooth
+            denoised.put(entries, returned if cells.depths is None else np.maximum(returned, smooth / 4))
 
 
 def fit_programmes(
@@ -70,21 +75,19 @@ def fit_programmes(
 ) -> Programmes | None:
     size = MARKER_REGION_SIZE if cells.depths is None else GENE_REGION_SIZE
     centres, labels = find_regions(points, max(len(points) // size, 1), rng, min_size=size // 8)
-    members = [np.flatnonzero(labels == label) for label in range(len(centres))]
+    present = np.unique(labels)
+    centres, members = centres[present], [np.flatnonzero(labels == label) for label in present]
     if cells.depths is None:
-        squares = np.square(dense(cells.values) - readout.offsets - points @ readout.coefficients)
-        usual = np.median([squares[rows].mean(0) for rows in members if len(rows)], axis=0)
-        usual = np.maximum(usual, 0.1 * squares.mean(0) + 1e-12)
-        regions = [_wide_markers(squares[rows] / usual) for rows in members]
+        values = dense(cells.values)
+        residuals = values - readout.offsets - points @ readout.coefficients
+        regions = [_marker_region(kept) for kept in marker_shares(values, residuals, members)]
     else:
         regions = [_fit_genes(readout, dispersions, has_signal, cells[rows], points[rows]) for rows in members]
     starts = np.cumsum([0, *(len(region.features) for region in regions)])
     return Programmes(centres, starts, *map(np.concatenate, zip(*regions, strict=True))) if starts[-1] else None
 
 
-def _wide_markers(squares: np.ndarray) -> Region:
-    """Markers that vary together are already a direction of their chart, so only wide ones are looked for."""
-    kept = _own_shares(squares, MARKER_WIDTH)
+def _marker_region(kept: np.ndarray) -> Region:
     markers = np.flatnonzero(kept)
     return Region(markers, np.ones(len(markers), np.float32), kept[markers], np.zeros((len(markers), 1), np.float32))
 
@@ -98,12 +101,14 @@ def _fit_genes(
     blocks = Prior(readout, genes, "cpu").beside(Measured(cells.values[:, genes], cells.depths), points)
     counts, expected, levels = map(np.concatenate, zip(*(block[1:] for block in blocks), strict=True))
     variances = expected * (1 + dispersions[genes] / np.sqrt(levels) * expected) + MIN_COUNT / 3
-    scores = np.clip((counts - expected) / np.sqrt(variances), -CLIP, CLIP)
-    widths = np.sqrt(np.square(scores).mean(0)) + 1e-3
+    scores = (counts - expected) / np.sqrt(variances)
+    widths = np.sqrt(np.minimum(np.square(scores), CLIP**2).mean(0)) + 1e-3
     chosen = np.sort(np.argsort(-widths, kind="stable")[:N_GENES])
-    genes, scores, widths = genes[chosen], scores[:, chosen], widths[chosen]
-    scales = np.sqrt(variances[:, chosen].sum(0) / cells.sizes.sum())
-    kept = _own_shares(np.square(scores), 1)
+    genes, widths = genes[chosen], widths[chosen]
+    scores, expected, variances = (x[:, chosen] for x in (scores, expected, variances))
+    scales = np.sqrt(variances.sum(0) / cells.sizes.sum())
+    kept = _gene_shares(np.square(scores), np.square(expected) / variances, has_signal[genes])
+    scores = np.clip(scores, -CLIP, CLIP)
     directions = _sparse_directions(scores / widths, has_signal[genes]) * widths[:, None]
     used = directions.any(1) | (kept > 0)
     directions = np.linalg.qr(directions[used])[0].astype(np.float32)
@@ -111,20 +116,27 @@ def _fit_genes(
     return Region(genes[used], scales[used], kept[used], directions)
 
 
-def _own_shares(squares: np.ndarray, least: float) -> np.ndarray:
-    """From squared residuals in noise variances: the share kept by features whose mean is clearly above `least`."""
-    if len(squares) < 2:
-        return np.zeros(squares.shape[1], np.float32)
-    widths, errors = squares.mean(0), np.sqrt(np.maximum(squares.var(0), 2) / len(squares))
-    wide = (widths > 1 + WIDE * errors) & (widths > least)
-    return (wide * (1 - np.maximum(widths, 1) ** -2)).astype(np.float32)
+def _gene_shares(squares: np.ndarray, information: np.ndarray, has_signal: np.ndarray) -> np.ndarray:
+    """The share that each gene keeps, from its squared residuals in noise variances.
+
+    A response in a bursty gene lies in a few large counts. Clipping would hide it, and it would fail a test by raising
+    its own standard error, so a gene with signal has neither: only its strays are cut, to the next largest.
+    `information` weights the cells that express a gene, so that the region's other populations do not dilute it.
+    """
+    rank = 2 + int(STRAYS * len(squares))
+    capped = np.minimum(squares, np.partition(squares, -rank, axis=0)[-rank])
+    clipped = np.minimum(squares, CLIP**2)
+    widths = np.maximum(clipped.mean(0), np.average(capped, axis=0, weights=information))
+    shares = 1 - np.maximum(widths, 1) ** -2  # the least-squares 1 - 1 / width would shrink an effect like noise
+    return (shares * (shares > LEAST_SHARE) * (has_signal | clearly_wide(clipped))).astype(np.float32)
 
 
 def _sparse_directions(scores: np.ndarray, has_signal: np.ndarray) -> np.ndarray:
     """Principal directions beyond the Marchenko-Pastur edge, each cut down to the genes that clearly follow it."""
     n_cells, n_genes = scores.shape
     moments = scores.T @ scores / n_cells
-    variances, axes = (x[..., ::-1][..., :MAX_PROGRAMMES] for x in np.linalg.eigh(moments))
+    leading = max(n_genes - MAX_PROGRAMMES, 0), n_genes - 1
+    variances, axes = (x[..., ::-1] for x in eigh(moments, subset_by_index=leading))
     axes = axes[:, variances > EDGE * (1 + np.sqrt(n_genes / n_cells)) ** 2]
     least = np.where(has_signal, MEMBER, UNEXPECTED_MEMBER)[:, None] / np.sqrt(n_cells)
     # A gene is compared with the programme's other genes, since it always follows itself.
