@@ -1,72 +1,98 @@
 """Whether a cell's population exists on the other side."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from .clashes import clash_factors, needless_clashes
 from .guide import Guide
 from .sorting import above_background
 from .transport import cosine_cost
 
-# A logistic regression of the signs below, on blood, marrow, CyTOF and simulated cells with each major type removed in
-# turn. The intercept was set for about 1% of false alarms, with reversed shares among the cases.
-SLOPES, INTERCEPT = (6.7, -17.2, -8.5, 2.6), 8.2
-SAME_POPULATION = 0.65  # a cosine between smoothed cells
+# Logistic regressions of the signs below, on blood, marrow, CyTOF and simulated cells with each major type removed in
+# turn. The intercept was set for under 2% of false alarms, with reversed shares among the cases.
+SLOPES, LINEAGE_SLOPES, INTERCEPT = (6.7, -17.2, -8.5, 2.6, 0.0), (7.65, -9.9, -9.7, 1.35, -5.2), 8.2
+HALF_SURE = 150  # cells in the smaller sample: lineages are narrow, so their signs are noisy in a small one
+SAME_POPULATION, SAME_LINEAGE = 0.65, 0.5  # cosines between smoothed cells, without and with lineage markers
 
 
-def has_counterpart(
-    guide: Guide, rows: Sequence[Tensor], received: Sequence[Tensor], near: Sequence[Tensor], across: Sequence[Tensor]
-) -> list[Tensor]:
-    """For each side's `rows`, from 0 to 1.
+class Sample(NamedTuple):
+    """Some cells of one side."""
 
-    `received` is the log share of its mass that each cell moves. `near` holds its neighbours in its own sample, and
-    `across` its matches in the other.
-    """
+    rows: Tensor
+    smooth: Tensor  # their smoothed coordinates
+    received: Tensor  # the log share of its mass that each moves
+    near: Tensor  # its neighbours in this sample
+    matches: Tensor  # and in the other side's
+
+
+def has_counterpart(guide: Guide, samples: Sequence[Sample]) -> list[Tensor]:
+    """For each side's sample, from 0 to 1. One cell's signs are noisy, so they are averaged over its population."""
     if guide.sorted:  # the signs compare populations, and that side has only one
-        return [domain.relevance[chosen] for domain, chosen in zip(guide.domains, rows, strict=True)]
-    return [torch.sigmoid(x @ x.new_tensor(SLOPES) + INTERCEPT) for x in _signs(guide, rows, received, near, across)]
+        return [domain.relevance[sample.rows] for domain, sample in zip(guide.domains, samples, strict=True)]
+    levels = [above_background(domain)[sample.rows] for domain, sample in zip(guide.domains, samples, strict=True)]
+    signs = _signs(guide, samples, levels)
+    if not guide.lineage:
+        slopes, populations = signs[0].new_tensor(SLOPES), [_populations(sample.smooth) for sample in samples]
+    else:
+        marks = [x[:, guide.lineage].clamp(0, 1.2) for x in levels]
+        slopes = signs[0].new_tensor(LINEAGE_SLOPES) / (1 + HALF_SURE / min(map(len, signs)))
+        populations = [_populations(sample.smooth, x) for sample, x in zip(samples, marks, strict=True)]
+        pooled = [population @ x for population, x in zip(populations, marks, strict=True)]
+        a, b = clash_factors(guide.domains, pooled)
+        clashes = a @ b.T
+        for side, sample in enumerate(samples):
+            signs[side][:, 4] = needless_clashes(clashes.T if side else clashes, sample.matches)
+    return [
+        torch.sigmoid(population @ (x @ slopes) + INTERCEPT) for population, x in zip(populations, signs, strict=True)
+    ]
 
 
-def _signs(
-    guide: Guide, rows: Sequence[Tensor], received: Sequence[Tensor], near: Sequence[Tensor], across: Sequence[Tensor]
-) -> list[Tensor]:
-    """For each side, cells by signs. One cell's signs are noisy, so they are averaged over its population."""
-    costs = None if guide.few else _link_costs(guide, rows)
-    smooth = [domain.smooth(domain.coordinates)[chosen] for domain, chosen in zip(guide.domains, rows, strict=True)]
-    states = [normalize(cells, dim=1) for cells in smooth]
+def _populations(cells: Tensor, marks: Tensor | None = None) -> Tensor:
+    """Rows that average over like cells. Lineage markers part those that are alike otherwise, as T cells are."""
+    states = normalize(cells, dim=1)
+    alike = (states @ states.T).sub_(SAME_POPULATION if marks is None else SAME_LINEAGE).mul_(20).sigmoid_()
+    if marks is not None:
+        alike *= torch.cdist(marks, marks).square_().mul_(-4).clamp_(min=-20).exp_()
+    return normalize(alike, p=1, dim=1)
+
+
+def _signs(guide: Guide, samples: Sequence[Sample], levels: Sequence[Tensor]) -> list[Tensor]:
+    """For each side, cells by signs. The last is left at 0."""
+    costs = None if guide.few else _link_costs(guide, samples, levels)
     sides = []
-    for side, (cells, matches) in enumerate(zip(smooth, across, strict=True)):
+    for side, (_, cells, received, near, matches) in enumerate(samples):
         signs = cells.new_zeros((len(cells), len(SLOPES)))
-        moved = received[side][near[side]].mean(1)
+        moved = received[near].mean(1)
         low, middle, high = moved.quantile(moved.new_tensor([0.4, 0.6, 0.85]))
         signs[:, 0] = ((moved - middle) / (high - low + 0.2)).clamp(-8, 0)
         if costs is not None:
             worst_link, profile, level = (cost.T if side else cost for cost in costs)
             rivals, best = _rivals(worst_link, matches)
-            regret = (worst_link.gather(1, matches).mean(1) - best)[near[side]].mean(1)
+            regret = (worst_link.gather(1, matches).mean(1) - best)[near].mean(1)
             signs[:, 1] = regret - regret.quantile(0.3)
             # A marker that is off on a whole side stays off in a profile, and is stretched into noise in a level.
             # Rivals that are further away by profiles than by levels are therefore the mark of a missing population.
             far, usual = ((cells - cells[_rivals(cost, matches)[0]].mean(1)).norm(dim=1) for cost in (profile, level))
             signs[:, 2] = (far - usual).clamp(-0.3, 0.3)
             # Rivals that are matched elsewhere are no threat: they only show that a link is poor.
-            images = normalize(states[1 - side][matches].mean(1), dim=1)
+            images = normalize(normalize(samples[1 - side].smooth, dim=1)[matches].mean(1), dim=1)
             signs[:, 3] = torch.sigmoid(4 - 10 * (images[rivals] @ images[..., None])).mean((1, 2))
-        population = (states[side] @ states[side].T).sub_(SAME_POPULATION).mul_(20).sigmoid_()
-        sides.append(population @ signs / population.sum(1, keepdim=True))
+        sides.append(signs)
     return sides
 
 
-def _link_costs(guide: Guide, rows: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+def _link_costs(guide: Guide, samples: Sequence[Sample], markers: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
     """Three costs of each pairing: of the links that differ most, of whole profiles, and of levels."""
     profiles, levels = [], []
-    for side, (domain, chosen) in enumerate(zip(guide.domains, rows, strict=True)):
+    for side, (sample, own) in enumerate(zip(samples, markers, strict=True)):
         smooth = guide.smoothed(side)
         known = smooth[:, guide.n_markers :]
-        profiles.append(torch.cat([above_background(domain), known - known.amin(0)], 1)[chosen])
-        levels.append(smooth[chosen] * guide.weights)
+        profiles.append(torch.cat([own, (known - known.amin(0))[sample.rows]], 1))
+        levels.append(smooth[sample.rows] * guide.weights)
     (a, b), weights = (x.clamp(0, 1) for x in profiles), guide.weights**2
     left = torch.cat([-4 * a**3 * weights, 6 * a**2 * weights, -4 * a * weights], 1)
     fourth_powers = (a**4 @ weights)[:, None] + b**4 @ weights + left @ torch.cat([b, b**2, b**3], 1).T  # of a - b

@@ -32,6 +32,7 @@ class Knowledge:
 
     pairs: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))  # rows of the two sketches
     loss: Callable[[Tensor, Tensor], Tensor] | None = None  # of the two sides' `custom` columns, which broadcast
+    lineage: tuple[int, ...] = ()  # the columns of `markers` that tell lineages apart
 
 
 class Domain:

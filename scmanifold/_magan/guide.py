@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
+from .clashes import MIN_MARKERS, avoidable_factors
 from .domain import Domain, Knowledge
 from .transport import cosine_cost
 
@@ -14,7 +15,7 @@ FEW_LINKS = 3
 MAX_ANCHORS = 128
 MIN_ANGULAR_DIMENSIONS = 6  # in fewer, cells far apart often lie in the same direction
 RNA_KEEP = 0.4  # of a cell's own value beside its neighbours'
-LABEL_PENALTY = 1.0  # on the scale of a cosine distance
+LABEL_PENALTY, CLASH_PENALTY = 1.0, 0.25  # on the scale of a cosine distance
 
 
 class Guide:
@@ -50,6 +51,10 @@ class Guide:
             self.working = _working_markers(domains)
             weights[: self.n_markers] *= self.working[0] * self.working[1] + 1e-3
         self.weights = normalize(torch.ones_like(weights) if self.few else weights, dim=0)
+        self.lineage = list(knowledge.lineage) if len(knowledge.lineage) >= MIN_MARKERS else []
+        # Among many faint transcripts, the one or two that part CD4 from CD8 T cells would hardly count.
+        faint = self.lineage and not (self.same_kind or self.sorted)
+        self.clashing = avoidable_factors(domains, self.lineage) if faint else None
 
     def cost(self, rows_a: Tensor, rows_b: Tensor, emphasis: Tensor | float = 1) -> Tensor:
         """The cost of each pairing of these rows. `emphasis` multiplies the links' weights."""
@@ -62,6 +67,8 @@ class Guide:
             cost = torch.cdist(a, b).square_().div_(spread + 1e-9)
         else:
             cost = cosine_cost(a, b)
+        if self.clashing is not None:
+            cost.add_((self.clashing[0][rows_a] @ self.clashing[1][rows_b].mT).clamp_(0, 1), alpha=CLASH_PENALTY)
         domain_a, domain_b = self.domains
         if self.knowledge.loss is not None:
             own = self.knowledge.loss(domain_a.custom[rows_a][..., None, :], domain_b.custom[rows_b][..., None, :, :])

@@ -42,8 +42,11 @@ def focus_on_sorted_side(domains: tuple[Domain, Domain]) -> list[Tensor] | None:
     return profiles
 
 
-def above_background(domain: Domain) -> Tensor:
-    """Marker levels from 0 for off to 1 for on, where a marker may be on in every cell."""
+def above_background(domain: Domain, keep: float = 0) -> Tensor:
+    """Marker levels from 0 for off to 1 for on, where a marker may be on in every cell.
+
+    They are smoothed, but for a share `keep` of each cell's own value.
+    """
     if not domain.markers.shape[1]:
         return domain.markers
     values = domain.markers.clamp(max=domain.markers.mean(0) + 10 * domain.markers.std(0))
@@ -56,4 +59,4 @@ def above_background(domain: Domain) -> Tensor:
     else:
         off = torch.where(low - low.quantile(0.3) > 0.5 * (high - low), low.quantile(0.3), low)
         span = (high - off).clamp(min=(high - off).quantile(0.8))
-    return (levels - off) / (span + 1e-6)
+    return (levels.lerp(values, keep) - off) / (span + 1e-6)

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 
 from .._geometry.neighbors import nearest_tensors
 from .._training.device import to_array
-from .counterparts import has_counterpart
+from .counterparts import Sample, has_counterpart
 from .guide import Guide
 from .matching import Match, blend
 from .model import Landmarks
@@ -33,14 +33,17 @@ def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, r
     domains, shuffling = guide.domains, against_shuffled(guide, rng)
     rows, masses = zip(*(domain.sample(N_LANDMARKS, rng) for domain in domains), strict=True)
     joint = [normalize(d.smooth(x, 0.5)[r], dim=1) for d, x, r in zip(domains, embedded, rows, strict=True)]
-    states = [normalize(d.smooth(d.coordinates)[r], dim=1) for d, r in zip(domains, rows, strict=True)]
+    smooth = [d.smooth(d.coordinates)[r] for d, r in zip(domains, rows, strict=True)]
+    states = [normalize(cells, dim=1) for cells in smooth]
     cost = blend(guide.cost(*rows), joint[0], joint[1], 0.4)
     plans = [transport(cost.clone(), masses[0], masses[1], *setting) for setting in ((0.04, 0.2), (0.03, 0.02))]
     received, freely = ([(plan.sum(1 - s) / plan.sum() / masses[s]).log() for s in (0, 1)] for plan in plans)
     across = [nearest_tensors(joint[side], joint[1 - side], N_NEIGHBORS)[0] for side in (0, 1)]
     points = [domain.coordinates[chosen] for domain, chosen in zip(domains, rows, strict=True)]
     near, distances = zip(*(nearest_tensors(x, x, int(np.clip(len(x) // 60, 4, 16))) for x in points), strict=True)
-    supports = has_counterpart(guide, rows, received, near, across)
+    supports = has_counterpart(
+        guide, [Sample(*fields) for fields in zip(rows, smooth, received, near, across, strict=True)]
+    )
     settled = _settled_by_links(guide, rows, states, across) if guide.few and len(guide.weights) else None
 
     landmarks, mixtures = [], []

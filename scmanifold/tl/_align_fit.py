@@ -16,7 +16,7 @@ from .._magan.fit import Fitted, fit_alignment
 from .._magan.guide import FEW_LINKS
 from .._magan.model import Mapped
 from .._magan.recipes import RECIPES, UNGUIDED_WEIGHTS, Recipe
-from .._markers import Link
+from .._markers import Link, marks_lineage
 from .._training.loop import merge_loss_weights
 from ._align_apply import map_cells
 from ._align_inputs import Input, read_loss
@@ -78,7 +78,10 @@ def run_alignment(
         raise ValueError(_nothing_to_go_on(inputs, evidence))
     pairs = evidence.pairs[uniform_rows(len(evidence.pairs), MAX_PAIRS, rng)]
     a, b = (sketch_side(inputs[s], encoders[s], pairs[:, s], evidence.labels[s], custom[s], rng) for s in (0, 1))
-    knowledge = Knowledge(np.column_stack([a.rows.searchsorted(pairs[:, 0]), b.rows.searchsorted(pairs[:, 1])]), loss)
+    pooled = a.side.markers.shape[1] < len(links)
+    lineage = () if pooled else tuple(column for column, link in enumerate(links) if marks_lineage(link))
+    paired = np.column_stack([a.rows.searchsorted(pairs[:, 0]), b.rows.searchsorted(pairs[:, 1])])
+    knowledge = Knowledge(paired, loss, lineage)
     fitted = fit_alignment((a.side, b.side), knowledge, recipe, rng, device, None if space is None else space[a.rows])
 
     sketches = a, b

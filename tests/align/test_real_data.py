@@ -79,6 +79,27 @@ def test_stem_cells_get_no_label_from_blood(data_dir):
     assert unlabelled[~stem].mean() < 0.05
 
 
+@pytest.mark.parametrize(("missing", "other"), [("CD4+ cells", "CD8+ T cells"), ("CD8+ T cells", "CD4+ cells")])
+def test_t_cells_do_not_take_the_label_of_the_other_kind(marrow, missing, other):
+    protein, rna = marrow
+    rna = rna[rna.obs["cellType_broad"] != missing].copy()
+    scm.tl.align(protein, rna)
+    scm.tl.transfer_labels(rna, protein, "cellType_broad")
+    types, given = protein.obs["cellType_broad"], protein.obs["cellType_broad_transferred"]
+    assert given[types == missing].isna().mean() > 0.75
+    assert np.mean(given[types == other] == other) > 0.75
+
+
+def test_cd8_t_cells_keep_their_label_where_the_other_side_has_few(data_dir, blood):
+    cytof = ad.read_h5ad(data_dir / "himc_plate3.h5ad")[::8]
+    cytof = cytof[~cytof.obs["cell_type"].str.startswith("CD4") | (np.arange(cytof.n_obs) % 5 == 0)].copy()
+    blood = blood[(blood.obs["cell_type"] != "CD8+ T cells") | (np.arange(blood.n_obs) % 5 == 0)].copy()
+    scm.tl.align(cytof, blood)
+    scm.tl.transfer_labels(blood, cytof, "cell_type")
+    given = cytof.obs["cell_type_transferred"][cytof.obs["cell_type"].str.startswith("CD8-")]
+    assert given.value_counts().idxmax() == "CD8+ T cells"
+
+
 def test_sorted_rna_is_matched_with_its_own_kind(marrow, use):
     protein, rna = marrow
     monocytes = rna[rna.obs["cellType_broad"] == "Monocytes"].copy()
@@ -94,12 +115,14 @@ def test_the_papers_recipe_does_not_collapse_on_ten_pairs(data_dir):
     assert reconstruction[-5:].mean() < 0.75 * reconstruction[:5].mean()
 
 
-def test_cd45ra_that_dropped_out_of_one_run_is_restored(data_dir):
+@pytest.mark.parametrize("marker", ["CD45RA", "CD4"])
+def test_a_marker_that_dropped_out_of_one_run_is_restored(data_dir, marker):
     first, second = (ad.read_h5ad(data_dir / f"himc_plate{plate}.h5ad")[::40].copy() for plate in (3, 4))
-    column = np.flatnonzero(second.var_names.str.endswith("CD45RA"))[0]
+    column = np.flatnonzero(second.var_names.str.endswith(marker))[0]
     measured = second.X.copy()
     second.X[:, column] = np.arcsinh(np.random.default_rng(0).poisson(0.5, second.n_obs) / 5)
     scm.tl.align(first, second)
     r = np.array([np.corrcoef(x, y)[0, 1] for x, y in zip(second.layers["magan"].T, measured.T, strict=True)])
     assert r[column] > 0.7
     assert np.median(r) > 0.95
+    assert np.mean(second.obs["magan_support"] < 0.3) < 0.03

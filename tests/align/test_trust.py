@@ -45,6 +45,14 @@ def test_a_population_on_one_side_gets_low_confidence_and_no_label(panel, rna, m
     assert orphans["cell_type_transferred"].isna().mean() > 0.8
 
 
+@pytest.mark.parametrize("n_cells", [150, 300, 500])
+def test_chance_differences_in_small_samples_cost_no_labels(n_cells):
+    panel, rna = scm.datasets.simulate(3 * n_cells, 150, rare_share=0.06, rng=10 * (n_cells < 500))
+    panel, rna = panel[:n_cells].copy(), rna[n_cells : 2 * n_cells].copy()
+    scm.tl.align(panel, rna)
+    assert np.mean(np.r_[panel.obs["magan_support"], rna.obs["magan_support"]] < 0.3) < 0.01
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_shuffled_links_warn(panel, rna, seed):
     genes = np.random.default_rng(seed).permutation(rna.var_names[:12])
