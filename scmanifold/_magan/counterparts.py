@@ -15,6 +15,7 @@ from .transport import cosine_cost
 # Logistic regressions of the signs below, on blood, marrow, CyTOF and simulated cells with each major type removed in
 # turn. The intercept was set for under 2% of false alarms, with reversed shares among the cases.
 SLOPES, LINEAGE_SLOPES, INTERCEPT = (6.7, -17.2, -8.5, 2.6, 0.0), (7.65, -9.9, -9.7, 1.35, -5.2), 8.2
+LARGE_SHARE = 0.38  # of a side: the clashes of such a population count twice
 HALF_SURE = 150  # cells in the smaller sample: lineages are narrow, so their signs are noisy in a small one
 SAME_POPULATION, SAME_LINEAGE = 0.65, 0.5  # cosines between smoothed cells, without and with lineage markers
 
@@ -45,7 +46,10 @@ def has_counterpart(guide: Guide, samples: Sequence[Sample]) -> list[Tensor]:
         a, b = clash_factors(guide.domains, pooled)
         clashes = a @ b.T
         for side, sample in enumerate(samples):
-            signs[side][:, 4] = needless_clashes(clashes.T if side else clashes, sample.matches)
+            # A large population sets the level that moved mass is compared with, so its clashes must count for more.
+            share = (1 / populations[side].square().sum(1) / len(sample.rows)).clamp(max=0.5)
+            weight = 1 + (share / LARGE_SHARE) ** 2
+            signs[side][:, 4] = weight * needless_clashes(clashes.T if side else clashes, sample.matches)
     return [
         torch.sigmoid(population @ (x @ slopes) + INTERCEPT) for population, x in zip(populations, signs, strict=True)
     ]

@@ -90,6 +90,12 @@ def test_t_cells_do_not_take_the_label_of_the_other_kind(marrow, missing, other)
     assert np.mean(given[types == other] == other) > 0.75
 
 
+def test_a_missing_population_that_is_half_of_the_other_side(data_dir, blood):
+    cytof = ad.read_h5ad(data_dir / "himc_plate3.h5ad")[::8]
+    scm.tl.align(cytof[cytof.obs["cell_type"].str.match("CD8-|B-|Mono|Non-B cells_NK")].copy(), blood)
+    assert np.mean(blood.obs.query("cell_type == 'CD4+ T cells'")["magan_support"] < 0.3) > 0.7
+
+
 def test_cd8_t_cells_keep_their_label_where_the_other_side_has_few(data_dir, blood):
     cytof = ad.read_h5ad(data_dir / "himc_plate3.h5ad")[::8]
     cytof = cytof[~cytof.obs["cell_type"].str.startswith("CD4") | (np.arange(cytof.n_obs) % 5 == 0)].copy()
