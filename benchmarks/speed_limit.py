@@ -1,6 +1,6 @@
 """How much of each method's time is matrix products and neighbour search: python benchmarks/speed_limit.py
 
-A thread samples the running line, and a line with a product or a decomposition counts whole.
+A thread samples the running lines, and a line with a product or a decomposition counts whole.
 """
 
 import linecache
@@ -22,12 +22,20 @@ import scmanifold as scm
 PRODUCT = re.compile(r" @ |mm_?\(|matmul|einsum|linalg\.(?!norm)|cdist|backward\(|autograd")
 
 
-def kind_of_work(frame) -> str:
-    ours = [(f.f_code.co_filename, line) for f, line in traceback.walk_stack(frame)]
-    ours = [(path, line) for path, line in ours if path.startswith(scm.__path__[0])]
+def busy_stacks() -> list[list[tuple[str, int]]]:
+    """The package's files and lines, innermost first, in each thread that is not waiting for others."""
+    stacks = [
+        [(f.f_code.co_filename, line) for f, line in traceback.walk_stack(frame)]
+        for frame in sys._current_frames().values()
+    ]
+    stacks = [[(path, line) for path, line in stack if path.startswith(scm.__path__[0])] for stack in stacks]
+    return [stack for stack in stacks if stack and not stack[0][0].endswith("blocks.py")]
+
+
+def kind_of_work(ours: list[tuple[str, int]]) -> str:
     if any(path.endswith("neighbors.py") for path, _ in ours):
         return "neighbour search"
-    return "products" if ours and PRODUCT.search(linecache.getline(ours[0][0], ours[0][1] or 0)) else "other"
+    return "products" if PRODUCT.search(linecache.getline(ours[0][0], ours[0][1] or 0)) else "other"
 
 
 def shares(call) -> pd.Series:
@@ -36,8 +44,10 @@ def shares(call) -> pd.Series:
     def sample():
         last = time.perf_counter()
         while not done.wait(0.002):
-            kind, now = kind_of_work(sys._current_frames()[threading.main_thread().ident]), time.perf_counter()
-            seconds[kind], last = seconds[kind] + now - last, now
+            stacks, now = busy_stacks(), time.perf_counter()
+            for stack in stacks:
+                seconds[kind_of_work(stack)] += (now - last) / len(stacks)
+            last = now
 
     sampler = threading.Thread(target=sample)
     sampler.start()

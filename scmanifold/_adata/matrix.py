@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
+import torch
 from anndata import AnnData
 
-from .._geometry.arrays import Block, dense, slices
-from .._training.loop import progress
+from .._geometry.arrays import Block, columns_of, dense, rows_of, slices
+from .._geometry.blocks import map_blocks
 
 BLOCK_ENTRIES = 2**24
 MAX_BLOCK_ROWS = 16_384
@@ -48,17 +49,22 @@ def is_dask(matrix: Any) -> bool:
     return hasattr(matrix, "__dask_graph__")
 
 
+def device_for_blocks(matrix: Any, device: torch.device | str) -> torch.device | str:
+    """Dask's workers may have no GPU, though this process has one."""
+    return "cpu" if is_dask(matrix) else device
+
+
 def block_rows(n_columns: int) -> int:
     """How many rows to take at once, so that a dense block is at most 64 MB."""
     return int(np.clip(BLOCK_ENTRIES // n_columns, 1, MAX_BLOCK_ROWS))
 
 
 def take_rows(matrix: Any, rows: np.ndarray | slice) -> Block:
-    """Those rows in memory, in the matrix's own dtype and sparsity."""
+    """Those rows in memory, in the matrix's own dtype and sparsity. Read-only: they may share its memory."""
     if is_dask(matrix):
         return matrix[rows].compute()
     if isinstance(rows, slice) or isinstance(matrix, np.ndarray) or sp.issparse(matrix):
-        return matrix[rows]
+        return rows_of(matrix, rows)
     wanted, order = np.unique(rows, return_inverse=True)  # files are read in order
     return matrix[wanted][order]
 
@@ -72,7 +78,7 @@ class Columns:
 
     def __call__(self, block: Block) -> Block:
         if not np.array_equal(self.positions, np.arange(block.shape[1])):
-            block = block[:, self.positions]
+            block = columns_of(block, self.positions)
         with np.errstate(over="ignore"):  # reported as infinite by the check of values
             if not self.sparse:
                 return np.ascontiguousarray(dense(block), dtype=np.float32)
@@ -110,6 +116,9 @@ def map_rows(
 
 def _map_in_memory(matrix: Any, *beside: np.ndarray, function: Callable[..., np.ndarray], width: int) -> np.ndarray:
     result = np.empty((matrix.shape[0], width), np.float32)
-    for rows in progress(list(slices(len(result), block_rows(max(matrix.shape[1], width)))), "Blocks of cells"):
-        result[rows] = function(matrix[rows], *(array[rows] for array in beside))
+
+    def fill(rows: slice) -> None:
+        result[rows] = function(take_rows(matrix, rows), *(array[rows] for array in beside))
+
+    map_blocks(fill, slices(len(result), block_rows(max(matrix.shape[1], width))), "Blocks of cells")
     return result

@@ -13,6 +13,21 @@ def dense(block: Block) -> np.ndarray:
     return block.toarray() if sp.issparse(block) else np.asarray(block)
 
 
+def rows_of(block: Block, rows: np.ndarray | slice) -> Block:
+    """`block[rows]`. SciPy tests every entry of a slice of rows against the columns, which takes five times as long."""
+    if not (sp.issparse(block) and block.format == "csr" and isinstance(rows, slice) and rows.step is None):
+        return block[rows]
+    start, stop, _ = rows.indices(block.shape[0])
+    starts = block.indptr[start : stop + 1]
+    data, indices = (x[starts[0] : starts[-1]] for x in (block.data, block.indices))
+    return type(block)((data, indices, starts - starts[0]), (stop - start, block.shape[1]))
+
+
+def columns_of(block: Block, positions: np.ndarray) -> Block:
+    """`block[:, positions]`, with dense rows contiguous."""
+    return block[:, positions] if sp.issparse(block) else np.take(block, positions, 1)
+
+
 def row_sums(block: Block) -> np.ndarray:
     return np.asarray(block.sum(axis=1)).ravel()
 
@@ -25,7 +40,8 @@ def with_data(block: Block, data: np.ndarray) -> Block:
 def log_scaled(counts: Block, factors: np.ndarray) -> Block:
     """log(1 + counts * factor), with a factor for each row. NumPy's `log` is six times as fast as its `log1p`."""
     if sp.issparse(counts):
-        return with_data(counts, np.log(counts.data * np.repeat(factors, np.diff(counts.indptr)) + 1))
+        scaled = counts.data * np.repeat(factors, np.diff(counts.indptr))
+        return with_data(counts, np.log(np.add(scaled, 1, out=scaled), out=scaled))
     return np.log(counts * factors[:, None] + 1)
 
 
@@ -37,9 +53,9 @@ def moments(block: Block) -> tuple[np.ndarray, np.ndarray]:
     """Mean and variance of each column."""
     if not sp.issparse(block):
         return block.mean(0, dtype=np.float64), block.var(0, dtype=np.float64)
-    n_rows, n_columns = block.shape
-    data = block.data.astype(np.float64)
-    mean, square = (np.bincount(block.indices, x, n_columns) / n_rows for x in (data, data * data))
+    block = block.tocsr()
+    data, ones = block.data.astype(np.float64), np.ones(block.shape[0])
+    mean, square = (with_data(block, x).T @ ones / len(ones) for x in (data, data * data))
     return mean, np.maximum(square - mean * mean, 0)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from .arrays import slices
+from .blocks import map_blocks
 from .neighbors import BLOCK_ENTRIES, nearest
 from .sketch import Sketch
 
@@ -69,13 +70,16 @@ def kernel_sums(
     )
     norms, sums = others.square().sum(1), queries.new_empty(len(points))
     entries = BLOCK_ENTRIES.get(queries.device.type, BLOCK_ENTRIES["other"])
-    for rows in slices(len(points), max(64, entries // 4 // len(reference))):
+
+    def add_up(rows: slice) -> None:
         block = torch.addmm(norms, queries[rows], others.T, alpha=-2)
         block.add_(queries[rows].square().sum(1, keepdim=True)).mul_(scales[rows]).clamp_(min=0)
         if decay != 2:
             block.pow_(decay / 2)
         block.clamp_(max=20).neg_().exp_()  # the exponential is slow where it underflows
         sums[rows] = torch.threshold_(block, THRESHOLD, 0) @ masses
+
+    map_blocks(add_up, slices(len(points), max(64, entries // 4 // len(reference))), "Density")
     return sums.cpu().numpy()
 
 

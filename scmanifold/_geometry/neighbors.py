@@ -62,7 +62,7 @@ def nearest_tensors(
 def _smallest(scores: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
     """The k smallest of a row lie in the k groups with the smallest minima, and minima are cheaper than sorting."""
     n_groups = scores.shape[1] // GROUP
-    if n_groups < 4 * k:
+    if n_groups < 4 * k or k == 1:
         chosen = _first(scores, k)
         return scores.gather(1, chosen), chosen
     groups = _first(scores.view(-1, GROUP, n_groups).amin(1), k)
@@ -72,9 +72,11 @@ def _smallest(scores: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]
 
 
 def _first(scores: torch.Tensor, k: int) -> torch.Tensor:
-    """The columns of each row's k smallest, in order. On a CPU, NumPy selects integers several times faster."""
-    if scores.device.type != "cpu" or scores.dtype != torch.float32 or k < 3:
+    """The columns of each row's k smallest, in order. On a CPU, NumPy selects several times faster."""
+    if scores.device.type != "cpu" or scores.dtype != torch.float32 or k == 2:
         return scores.topk(k, largest=False).indices
+    if k == 1:
+        return torch.from_numpy(scores.detach().numpy().argmin(1)[:, None])
     keys = np.empty((*scores.shape, 2), "<i4")  # the low and high halves of one 64-bit key
     bits = scores.detach().numpy().view(np.int32)
     keys[..., 0], keys[..., 1] = np.arange(scores.shape[1]), bits ^ ((bits >> 31) & 0x7FFFFFFF)  # ordered as floats

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.extmath import randomized_svd
 
-from .arrays import Block, dense, moments, with_data
+from .arrays import Block, columns_of, dense, moments, with_data
 
 CLIP = 10.0  # standard deviations
 MAX_FEATURES = 2000
@@ -25,13 +24,20 @@ class Reduction:
     variances: np.ndarray
 
     def __call__(self, values: Block) -> np.ndarray:
-        if len(self.features) < values.shape[1]:
-            values = values[:, self.features]
+        return self.project(self.select(values))
+
+    def select(self, values: Block) -> Block:
+        return columns_of(values, self.features) if len(self.features) < values.shape[1] else values
+
+    def project(self, values: Block) -> np.ndarray:
+        """From the selected features alone."""
         if not sp.issparse(values):
             return np.clip((values - self.mean) / self.spread, -self.clip, self.clip) @ self.components
         loadings = self.components / self.spread[:, None]
-        ceiling = self.mean + self.clip * self.spread
-        return with_data(values, np.minimum(values.data, ceiling[values.indices])) @ loadings - self.mean @ loadings
+        if self.clip < np.inf:
+            ceiling = self.mean + self.clip * self.spread
+            values = with_data(values, np.minimum(values.data, ceiling.take(values.indices)))
+        return values @ loadings - self.mean @ loadings
 
 
 def fit_reduction(
@@ -55,10 +61,23 @@ def fit_reduction(
         squares, vectors = np.linalg.eigh((scaled.T @ scaled).astype(np.float64))
         squares, vectors = squares[::-1][:n_components], vectors[:, ::-1][:, :n_components]
     else:
-        _, singular, rows = randomized_svd(scaled, n_components, n_iter=4, random_state=rng.integers(2**31))
-        squares, vectors = singular**2, rows.T
+        squares, vectors = leading_axes(scaled, n_components, 4, rng)
     variances = np.maximum(squares, 0) / len(scaled)
     return Reduction(features, mean, spread, clip, vectors.astype(np.float32), variances.astype(np.float32))
+
+
+def leading_axes(
+    values: np.ndarray, n_axes: int, n_rounds: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Squared singular values, and features by axes, by subspace iteration (Halko, Martinsson and Tropp 2011).
+
+    scikit-learn's version alternates between NumPy's and SciPy's BLAS, whose threads contend. It takes twice as long.
+    """
+    basis = np.random.default_rng(rng.integers(2**31)).standard_normal((values.shape[1], n_axes + 10), np.float32)
+    for _ in range(n_rounds):
+        basis = np.linalg.qr(((values @ basis).T @ values).T)[0]
+    axes, singular, _ = np.linalg.svd((np.linalg.qr(values @ basis)[0].T @ values).T, full_matrices=False)
+    return singular[:n_axes] ** 2, axes[:, :n_axes]
 
 
 def standard_deviation(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:

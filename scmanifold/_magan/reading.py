@@ -29,7 +29,7 @@ def link_matrices(
     `averages` are features by links. Thousands of links, as between two RNA data sets, are pooled into components.
     """
     linked = [x @ average for x, average in zip(values, averages, strict=True)]
-    (mean_a, variance_a), (mean_b, variance_b) = (moments(sp.csr_matrix(x) if sp.issparse(x) else x) for x in linked)
+    (mean_a, variance_a), (mean_b, variance_b) = map(moments, linked)
     kept = np.flatnonzero((variance_a > 1e-12 * mean_a**2) & (variance_b > 1e-12 * mean_b**2))
     matrices = [average[:, kept] for average in averages]
     pooling = [np.eye(len(kept), dtype=np.float32)] * 2 if len(kept) <= MAX_LINKS else None

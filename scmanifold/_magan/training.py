@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss, pad
 
+from .._geometry.blocks import progress
 from .._geometry.neighbors import nearest_tensors
-from .._training.loop import progress
 from .gan import Gan
 from .guide import Guide
 from .matching import LINK_SHARE, Match, blend

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
-from .._geometry.arrays import Block, dense, log_scaled, moments
-from .._geometry.reduction import Reduction, fit_reduction, most_variable
+from .._geometry.arrays import Block, dense, log_scaled, moments, rows_of
+from .._geometry.reduction import Reduction, fit_reduction, leading_axes, most_variable
 
 N_COMPONENTS = 50
 MAX_NARROW = 100  # with up to this many features, the coordinates are a rotation and lose nothing
@@ -31,7 +30,7 @@ class Measured:
         return np.ones(self.shape[0], np.float32) if self.depths is None else self.depths
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Measured":
-        return Measured(self.values[rows], None if self.depths is None else self.depths[rows])
+        return Measured(rows_of(self.values, rows), None if self.depths is None else self.depths[rows])
 
     def means(self) -> np.ndarray:
         """Each feature's mean per unit of size."""
@@ -53,7 +52,8 @@ class Coordinates:
     typical_depth: float
 
     def __call__(self, cells: Measured) -> np.ndarray:
-        return self.reduction(cells.logged(self.typical_depth / PSEUDOCOUNT))
+        chosen = Measured(self.reduction.select(cells.values), cells.depths)
+        return self.reduction.project(chosen.logged(self.typical_depth / PSEUDOCOUNT))
 
 
 def fit_coordinates(
@@ -88,9 +88,9 @@ def _reduce_counts(cells: Measured, depth: float, n_components: int, rng: np.ran
     scaled /= spread
     scaled *= np.sqrt(np.minimum(cells.sizes / depth, 4))[:, None]
     n_components = min(n_components, *scaled.shape)
-    n_iter = 4 if n_components > 20 else 2  # the first components settle sooner
-    _, singular, axes = randomized_svd(scaled, n_components, n_iter=n_iter, random_state=rng.integers(2**31))
-    variances = singular**2 / len(scaled) + 1e-12
+    n_rounds = 4 if n_components > 20 else 2  # the first components settle sooner
+    squares, axes = leading_axes(scaled, n_components, n_rounds, rng)
+    variances = squares / len(scaled) + 1e-12
     noise = variances[-1] if n_components > 2 else 0
     gains = np.sqrt(np.maximum(1 - noise / variances, 0.01))
-    return Reduction(genes, mean, spread, np.inf, (axes.T * gains).astype(np.float32), variances.astype(np.float32))
+    return Reduction(genes, mean, spread, np.inf, (axes * gains).astype(np.float32), variances.astype(np.float32))

@@ -59,11 +59,12 @@ class Manifold:
         if self.programmes is None:
             return self._posterior(cells, points, features, batches, device)
         asked = np.arange(len(self.signal))[features]
-        needed = np.union1d(asked, self.programmes.features)
+        programmes = self.programmes.bearing_on(asked)
+        needed = np.union1d(asked, programmes.features)
         whole = np.array_equal(asked, needed) and len(needed) == len(self.signal)
         result = self._posterior(cells, points, slice(None) if whole else needed, batches, device)
         chosen = cells if whole else Measured(cells.values[:, needed], cells.depths)
-        self.programmes.give_back(result, chosen, points, needed)
+        programmes.give_back(result, chosen, points, needed)
         return result if whole else result[:, np.searchsorted(needed, asked)]
 
     def _posterior(

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 
-from .._geometry.arrays import dense, slices
+from .._geometry.arrays import dense, rows_of, slices
+from .._geometry.blocks import map_blocks
 from .._training.device import to_tensor
 from .measured import Measured
 from .readout import FLOOR, Readout
@@ -52,7 +54,7 @@ class Prior:
         sizes = to_tensor(cells.sizes[:, None], self.device)
         for rows, levels in self.blocks(points):
             expected = levels if cells.depths is None else (levels * self.means).mul_(sizes[rows])
-            yield rows, to_tensor(dense(cells.values[rows]), self.device), expected, levels
+            yield rows, to_tensor(dense(rows_of(cells.values, rows)), self.device), expected, levels
 
 
 def fit_gaussian(prior: Prior, cells: Measured, points: np.ndarray, sigma: float) -> Noise:
@@ -70,21 +72,30 @@ def fit_dispersions(prior: Prior, cells: Measured, points: np.ndarray) -> np.nda
     """
     dispersions = torch.full_like(prior.means, 0.3)
     for _ in range(2):
-        excess, linear, square = dispersions.new_zeros((3, len(dispersions)))
-        for _, counts, expected, levels in prior.beside(cells, points):
-            shape = levels.rsqrt()
-            inflation = (shape * dispersions).mul_(expected).add_(1)
-            torch.minimum(counts, _count_limit(expected, inflation), out=counts)
-            weights = shape / inflation.square_()
-            excess += (counts - expected).square_().sub_(counts).mul_(weights).sum(0)
-            linear += weights.mul_(expected).sum(0)
-            square += weights.mul_(expected).mul_(shape).sum(0)
+        add_up = partial(_weighted_moments, prior, cells, points, dispersions)
+        excess, linear, square = torch.stack(map_blocks(add_up, slices(len(points), 512), "Noise")).sum(0)
         ratios = (excess / linear)[linear > 50]
         technical = float(ratios.quantile(0.1).clamp(0, MAX_TECHNICAL)) if len(ratios) >= 100 else 0
         excess -= technical * linear
         typical = (excess / (square + 1e-9))[square >= min(POOLED_WEIGHT, float(square.max()))].median()
         dispersions = ((excess + POOLED_WEIGHT * typical) / (square + POOLED_WEIGHT)).clamp(min=0) / (1 + technical)
     return dispersions.cpu().numpy()
+
+
+def _weighted_moments(
+    prior: Prior, cells: Measured, points: np.ndarray, dispersions: torch.Tensor, rows: slice
+) -> torch.Tensor:
+    """Each gene's variance beyond Poisson in these cells, and what a technical and a biological share would add."""
+    excess, linear, square = sums = dispersions.new_zeros((3, len(dispersions)))
+    for _, counts, expected, levels in prior.beside(cells[rows], points[rows]):
+        shape = levels.rsqrt()
+        inflation = (shape * dispersions).mul_(expected).add_(1)
+        torch.minimum(counts, _count_limit(expected, inflation), out=counts)
+        weights = shape / inflation.square_()
+        excess += (counts - expected).square_().sub_(counts).mul_(weights).sum(0)
+        linear += weights.mul_(expected).sum(0)
+        square += weights.mul_(expected).mul_(shape).sum(0)
+    return sums
 
 
 def gaussian_posterior(

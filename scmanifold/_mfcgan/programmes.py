@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from .._geometry.arrays import dense
+from .._geometry.blocks import map_blocks
 from .._geometry.neighbors import nearest
 from .measured import Measured
 from .noise import Prior
@@ -48,6 +49,14 @@ class Programmes:
     kept: np.ndarray
     directions: np.ndarray
 
+    def bearing_on(self, features: np.ndarray) -> "Programmes":
+        """The part that these features' values depend on."""
+        regions = np.repeat(np.arange(len(self.centres)), np.diff(self.starts))
+        asked, joined = np.isin(self.features, features), self.directions.any(1)
+        kept = np.flatnonzero(asked | (joined & np.isin(regions, regions[asked & joined])))
+        fields = (x[kept] for x in (self.features, self.scales, self.kept, self.directions))
+        return Programmes(self.centres, kept.searchsorted(self.starts), *fields)
+
     def give_back(self, denoised: np.ndarray, cells: Measured, points: np.ndarray, features: np.ndarray) -> None:
         """Change `denoised` in place. Its columns and those of `cells` are `features`, which are sorted."""
         labels = nearest(points, self.centres, 1).indices[:, 0]
@@ -82,7 +91,9 @@ def fit_programmes(
         residuals = values - readout.offsets - points @ readout.coefficients
         regions = [_marker_region(kept) for kept in marker_shares(values, residuals, members)]
     else:
-        regions = [_fit_genes(readout, dispersions, has_signal, cells[rows], points[rows]) for rows in members]
+        regions = map_blocks(
+            lambda rows: _fit_genes(readout, dispersions, has_signal, cells[rows], points[rows]), members, "Programmes"
+        )
     starts = np.cumsum([0, *(len(region.features) for region in regions)])
     return Programmes(centres, starts, *map(np.concatenate, zip(*regions, strict=True))) if starts[-1] else None
 

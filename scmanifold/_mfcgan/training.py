@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from .._geometry.blocks import progress
 from .._geometry.neighbors import nearest
 from .._training.adam import Adam
 from .._training.device import to_tensor, torch_generator, with_gradients
-from .._training.loop import History, progress
+from .._training.loop import History
 from .._training.networks import Networks, Weights
 from .atlas import Atlas, Charts
 from .chart import CUBE

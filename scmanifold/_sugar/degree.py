@@ -6,10 +6,11 @@ import numpy as np
 import torch
 
 from .._geometry.arrays import slices
+from .._geometry.blocks import map_blocks
 from .._geometry.kernels import POPULATION_SHARE, choose_bandwidth, kernel_sums
 from .._geometry.neighbors import Neighbors
 from .._geometry.sketch import sketch
-from .graph import neighbor_mean, weight_matrix
+from .graph import neighbor_mean, product, weight_matrix
 from .recipe import Recipe
 
 N_LANDMARKS = 1500
@@ -77,7 +78,7 @@ def noise_correction(graph: Neighbors, rng: np.random.Generator) -> tuple[np.nda
     n_probes = int(np.clip(600_000 // len(neighbors), MIN_PROBES, MAX_PROBES))
     probes = rng.standard_normal((len(neighbors), n_probes), np.float32)
     for _ in range(WALK_STEPS):
-        probes = links @ probes
+        probes = product(links, probes)
         probes /= n_links
     radius = graph.distances[:, neighbors.shape[1] - 1]
     radius = np.maximum(radius, 0.25 * radius.mean() + 1e-20)  # identical cells are not a small population
@@ -93,13 +94,14 @@ def dilution(density: Density, neighbors: np.ndarray) -> np.ndarray:
     The determinant is taken on the neighbours' Gram matrix, which has the eigenvalues of S.
     """
     k = neighbors.shape[1]
-    result = np.empty(len(neighbors))
-    for rows in slices(len(result), max(1, 2**14 // k)):
-        local = density.points[neighbors[rows]].astype(np.float64)
+
+    def determinants(rows: slice) -> np.ndarray:
+        local = density.points.take(neighbors[rows], 0).astype(np.float64)
         local -= local.mean(1, keepdims=True)
         local /= density.bandwidth[rows, None, None]
-        result[rows] = np.linalg.slogdet(np.eye(k) + local @ local.transpose(0, 2, 1) / (2 * (k - 1)))[1] / 2
-    return np.exp(result)
+        return np.exp(np.linalg.slogdet(np.eye(k) + local @ local.transpose(0, 2, 1) / (2 * (k - 1)))[1] / 2)
+
+    return np.concatenate(map_blocks(determinants, slices(len(neighbors), max(1, 2**14 // k)), "Local spread"))
 
 
 def compare_densities(

@@ -6,9 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from .._geometry.arrays import rows_of, slices
+from .._geometry.blocks import map_blocks
 from .._geometry.neighbors import Neighbors, nearest
 from .._geometry.sketch import uniform_rows
-from .._training.loop import progress
 
 REGION_SIZE, CENTRE_REGION_SIZE = 600, 40
 MIN_REGIONS = 10  # with fewer, an exact search is as fast
@@ -66,14 +67,21 @@ class Search:
         listed = split(self.listings.ravel())
         shape = len(queries), min(n_neighbors, len(self.points))
         found = Neighbors(np.empty(shape, np.int32), np.empty(shape, np.float32))
-        for region, rows in progress(split(homes[:, 0]).items(), "Neighbours"):
+        regions = []
+        for region, rows in split(homes[:, 0]).items():
             candidates = listed.get(region, rows[:0]) // self.listings.shape[1]
             candidates = candidates[uniform_rows(len(candidates), MAX_CANDIDATES, self.rng)]
             if len(candidates) < shape[1]:
                 others = uniform_rows(len(self.points), max(MAX_CANDIDATES, shape[1]), self.rng)
                 candidates = np.union1d(candidates, others)
+            regions.append((rows, candidates))
+
+        def search(region: tuple[np.ndarray, np.ndarray]) -> None:
+            rows, candidates = region
             near = nearest(queries.take(rows, 0), self.points.take(candidates, 0), shape[1], device=self.device)
             found.indices[rows], found.distances[rows] = candidates[near.indices], near.distances
+
+        map_blocks(search, regions, "Neighbours")
         return found
 
 
@@ -109,4 +117,16 @@ def weight_matrix(indices: np.ndarray, weights: np.ndarray | float, n_columns: i
 
 
 def neighbor_mean(values: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
-    return weight_matrix(neighbors, 1 / neighbors.shape[1], len(values)) @ values
+    return product(weight_matrix(neighbors, 1 / neighbors.shape[1], len(values)), values)
+
+
+def product(weights: sp.csr_array, values: np.ndarray) -> np.ndarray:
+    """`weights @ values`, on all cores."""
+    values = np.ascontiguousarray(values)
+    result = np.empty((weights.shape[0], *values.shape[1:]), np.result_type(weights.dtype, values.dtype))
+
+    def multiply(rows: slice) -> None:
+        result[rows] = rows_of(weights, rows) @ values
+
+    map_blocks(multiply, slices(len(result), 2**14), "Mixing neighbours")
+    return result

@@ -7,10 +7,11 @@ import scipy.sparse as sp
 import torch
 
 from .._geometry.arrays import slices
+from .._geometry.blocks import map_blocks
 from .._geometry.kernels import KNN_RANK, affinity, choose_bandwidth
 from .._geometry.sketch import sketch
 from .degree import N_LANDMARKS
-from .graph import weight_matrix
+from .graph import product, weight_matrix
 from .recipe import Recipe
 
 
@@ -35,7 +36,7 @@ class Mixture:
         totals = self.kernel @ (sparsity * (self.kernel.sum(0)[:, None] + own))
         moved = drawn
         for _ in range(self.recipe.n_steps):
-            moved = self.kernel @ (sparsity * (self.kernel.T @ moved + own * values))
+            moved = product(self.kernel, sparsity * (self.kernel.T @ moved + own * values))
             moved /= np.where(totals > 0, totals, 1)
             alone = np.flatnonzero(totals == 0)
             moved[alone] = drawn[alone]
@@ -65,13 +66,15 @@ def draw_mixture(
 
     anchors = local if recipe.n_anchors == recipe.n_neighbors else neighbors[parents, : recipe.n_anchors]
     rule = recipe.diffusion_bandwidth
-    if rule != "knn":
-        bandwidth = choose_bandwidth(rule, points, sketch(points, N_LANDMARKS, rng), device)[:1]
+    fixed = None if rule == "knn" else choose_bandwidth(rule, points, sketch(points, N_LANDMARKS, rng), device)[:1]
     affinities = np.empty(anchors.shape, np.float32)
-    for rows in slices(len(parents), max(1, 2**14 // anchors.shape[1])):
-        offsets = points[anchors[rows]] - (weights[rows, None] @ points[local[rows]])
+
+    def link(rows: slice) -> None:
+        around = points.take(local[rows], 0)
+        offsets = (around if anchors is local else points.take(anchors[rows], 0)) - weights[rows, None] @ around
         distances = np.sqrt(np.einsum("nkd,nkd->nk", offsets, offsets))
-        if rule == "knn":
-            bandwidth = np.sort(distances, axis=1)[:, :KNN_RANK][:, -1:] + np.float32(1e-20)
+        bandwidth = np.sort(distances, axis=1)[:, :KNN_RANK][:, -1:] + np.float32(1e-20) if fixed is None else fixed
         affinities[rows] = affinity(distances, bandwidth, recipe.decay)
+
+    map_blocks(link, slices(len(parents), max(1, 2**14 // anchors.shape[1])), "Diffusion kernel")
     return Mixture(draw, weight_matrix(anchors, affinities, len(points)), degree, recipe)

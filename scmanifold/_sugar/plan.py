@@ -8,7 +8,7 @@ import torch
 from .._geometry.kernels import POPULATION_SHARE
 from .._geometry.neighbors import Neighbors
 from .degree import Density, dilution, measure_density, noise_correction
-from .graph import Search, subgraph
+from .graph import Search, product, subgraph
 from .level import generation_level, whole_numbers
 from .mixture import Mixture, draw_mixture
 from .outliers import RANK, Evidence, strays, trust_points
@@ -53,8 +53,8 @@ class Generation:
         new, drawn = [np.empty((0, values.shape[1]), np.float32)], []
         amounts = (values.min(0) >= 0) & (self.recipe.rescale == "quantiles")
         for part in self.parts:
-            real = values[part.rows]
-            start = part.mixture.draw @ real
+            real = values.take(part.rows, 0)
+            start = product(part.mixture.draw, real)
             moved = part.mixture.diffuse(start, real)
             new.append(match_quantiles(moved, real, part.counts, amounts))
             if self.recipe.rescale == "percentile":

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from .._geometry.blocks import map_blocks
+
 MIN_MATCHED = 30  # fewer new points have no distribution to match, and would become copies of their parents
 PERCENTILE = 95
 BLUR = 0.3  # of the way from a parent to its new point; without it, a few parents' values show as stripes
@@ -22,8 +24,11 @@ def match_quantiles(moved: np.ndarray, real: np.ndarray, counts: np.ndarray, amo
     if len(moved) < MIN_MATCHED or np.count_nonzero(counts) < 3 or not amounts.any():
         return moved
     matched, real = moved.T.copy(), np.ascontiguousarray(real.T)
-    for feature in np.flatnonzero(amounts):
+
+    def match(feature: int) -> None:
         parents = np.repeat(real[feature], counts)
         wanted = np.abs(parents + np.float32(BLUR) * (matched[feature] - parents) * (parents > 0))
         matched[feature, matched[feature].argsort()] = np.sort(wanted)
+
+    map_blocks(match, np.flatnonzero(amounts).tolist(), "Rescaling")
     return matched.T

@@ -1,1 +1,1 @@
-"""What the two GANs share: networks, optimiser, device, guards and progress."""
+"""What the two GANs share: networks, optimiser, device and guards."""

@@ -12,12 +12,13 @@ def pick_device(device: str | torch.device | None) -> torch.device:
     if device is None:
         device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
-        torch.zeros(1, device=device).cpu()
+        probe = torch.zeros(1, device=device)
+        probe.cpu()
     except (AssertionError, ImportError, NotImplementedError, RuntimeError, TypeError) as error:
         raise ValueError(f"device={device!r} is not available to torch here. Use device='cpu'.") from error
-    if torch.device(device).type in ("cpu", "cuda") and torch.is_autocast_enabled(torch.device(device).type):
+    if probe.device.type in ("cpu", "cuda") and torch.is_autocast_enabled(probe.device.type):
         raise RuntimeError("Distances between cells need float32. Call scmanifold outside `torch.autocast`.")
-    return torch.device(device)
+    return probe.device  # with its number, since "cuda" may mean another GPU in another thread
 
 
 @contextmanager

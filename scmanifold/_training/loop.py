@@ -1,20 +1,11 @@
-"""The training loop's guards, history and progress bar."""
+"""The training loop's guards and history."""
 
 import math
 import numbers
-from collections.abc import Iterable, Mapping
-from typing import TypeVar
+from collections.abc import Mapping
 
 import numpy as np
 import torch
-from tqdm import tqdm
-
-T = TypeVar("T")
-
-
-def progress(items: Iterable[T], description: str) -> Iterable[T]:
-    """A bar that appears once the work has taken two seconds."""
-    return tqdm(items, desc=description, delay=2, leave=False)
 
 
 class History:

@@ -13,13 +13,13 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from .._adata.annotations import require_choice, require_count, some
 from .._adata.cells import read_cells
 from .._geometry.arrays import column_correlations, dense, moments
+from .._geometry.blocks import progress
 from .._geometry.reduction import most_variable
 from .._geometry.sketch import uniform_rows
 from .._markers import Link, find_links
 from .._markers.links import Shared
 from .._markers.lookup import Features
 from .._training.device import pick_device
-from .._training.loop import progress
 from ..tl._align_fit import Evidence, read_recipe, run_alignment
 from ..tl._align_inputs import Input, PerSide, read_inputs, read_labels, read_pairs
 from ..tl._align_sketch import averaging

@@ -9,9 +9,9 @@ from matplotlib.collections import LineCollection
 
 from .. import tl
 from .._adata.annotations import find_cells, read_groups
-from .._adata.matrix import select_matrix, take_rows
+from .._adata.matrix import Columns, map_rows, select_matrix
 from .._adata.store import read_field
-from .._geometry.arrays import dense, slices
+from .._geometry.arrays import dense
 from .._geometry.neighbors import nearest
 from .._geometry.sketch import spread_out
 from .._markers import find_features
@@ -205,9 +205,7 @@ def tangents(
 
 def _columns(adata: AnnData, layer: str | None, positions: np.ndarray) -> np.ndarray:
     matrix, _ = select_matrix(adata, layer, None, "adata")
-    return np.vstack(
-        [dense(take_rows(matrix, rows)[:, positions]) for rows in slices(adata.n_obs, 2**25 // adata.n_vars + 1)]
-    )
+    return map_rows(matrix, Columns(positions, sparse=False), len(positions))
 
 
 def _carried(directions: np.ndarray, at: np.ndarray, points: np.ndarray, embedding: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from anndata import AnnData
 from .._adata.annotations import read_batches
 from .._adata.cells import Cells, read_representation
 from .._adata.counts import Counting, find_counting
-from .._adata.matrix import Columns, is_dask, map_rows
+from .._adata.matrix import Columns, device_for_blocks, is_dask, map_rows
 from .._adata.memory import require_memory
 from .._adata.store import load
 from .._adata.units import Units
@@ -73,8 +73,9 @@ class FittedManifold:
 
     def locate(self, cells: Cells, guide: Cells | None, device: torch.device | str) -> np.ndarray:
         """All cells' points, and in a last column their distances."""
-        function = partial(_located, self.manifold, self.reading if guide is None else Measured, device)
-        return (guide or cells).map(function, self.manifold.anchors.shape[1] + 1)
+        source, read = guide or cells, self.reading if guide is None else Measured
+        function = partial(_located, self.manifold, read, device_for_blocks(source.matrix, device))
+        return source.map(function, self.manifold.anchors.shape[1] + 1)
 
     def denoise(
         self,
@@ -85,7 +86,7 @@ class FittedManifold:
         device: torch.device | str,
     ) -> Any:
         """These of the model's features in memory; or all the object's, lazily if it is on Dask."""
-        function = partial(_denoised, self, cells.columns, features, device)
+        function = partial(_denoised, self, cells.columns, features, device_for_blocks(cells.matrix, device))
         width = cells.matrix.shape[1] if features is None else len(features)
         return map_rows(cells.matrix, function, width, points, batches[:, None], lazy=features is None)
 

@@ -67,8 +67,13 @@ def translate(
 
     cells = read_new(adata, stored.own, "adata")
     encoded = encode_stored(adata, stored.own, cells, "adata")
-    result = like_cells(adata, slice(None), _predicted(encoded, stored, columns), other.var.iloc[columns])
+    _require_room(encoded, columns)
     mapped = map_cells(adata, cells, stored.own.mapper, encoded)
+    if is_dask(encoded):
+        values = _predicted(encoded, stored, columns)
+    else:
+        values = map_rows(mapped.images, other.decoding(columns), len(columns))
+    result = like_cells(adata, slice(None), values, other.var.iloc[columns])
     fields = result_fields(fit_key, mapped, other, {**reference.uns[fit_key], **stored.record(cells)})
     if stored.side == "b" and stored.alignment.correction is not None:
         fields["layers"] = {fit_key: corrected_features(stored.alignment, cells, mapped.images, columns)}
@@ -80,7 +85,9 @@ def predict(adata: AnnData, cells: Cells, stored: Stored, columns: np.ndarray, n
     """Those features of the other side; lazy for Dask."""
     if not len(columns):
         return np.empty((adata.n_obs, 0), np.float32)
-    return _predicted(encode_stored(adata, stored.own, cells, name), stored, columns)
+    encoded = encode_stored(adata, stored.own, cells, name)
+    _require_room(encoded, columns)
+    return _predicted(encoded, stored, columns)
 
 
 def _own_values(adata: AnnData, stored: Stored, columns: np.ndarray, key: str) -> Any:
@@ -92,10 +99,13 @@ def _own_values(adata: AnnData, stored: Stored, columns: np.ndarray, key: str) -
     return np.asarray(read_field(adata, "obsm", f"{key}_translated", CALL))[:, shown.searchsorted(columns)]
 
 
-def _predicted(encoded: Any, stored: Stored, columns: np.ndarray) -> Any:
+def _require_room(encoded: Any, columns: np.ndarray) -> None:
     if not is_dask(encoded):
         what = f"A translation into {len(columns)} features"
         require_memory(4 * len(encoded) * len(columns), what, "Name fewer `features`, or translate fewer cells.")
+
+
+def _predicted(encoded: Any, stored: Stored, columns: np.ndarray) -> Any:
     mapper, decode = stored.own.mapper, stored.other.decoding(columns)
     return map_rows(encoded, lambda block: decode(mapper.images(block)), len(columns), lazy=True)
 

@@ -8,6 +8,18 @@ import pytest
 import scmanifold as scm
 
 
+def test_a_rare_type_is_matched_as_well_among_many_common_ones():
+    panel, rna = scm.datasets.simulate(102_000, 100, rare_share=0.03)
+    rna, panel = rna[:2000].copy(), panel[2000:]
+    rare = np.flatnonzero((panel.obs["cell_type"] == "pDC") & (panel.obs["pseudotime"] > 0.5))[:100]
+    common, recalls = np.flatnonzero(panel.obs["cell_type"] != "pDC"), []
+    for n_common in (3000, len(common)):
+        cells = panel[np.r_[rare, common[:n_common]]].copy()
+        scm.tl.align(cells, rna)
+        recalls.append(scm.metrics.label_accuracy(rna, cells[:100], "cell_type"))
+    assert recalls[1] > max(0.9, recalls[0] - 0.05)
+
+
 def test_sizes_of_a_hundred_to_one(use):
     panel, rna = scm.datasets.simulate(15_150, 100)
     a, b = panel[150:].copy(), rna[:150].copy()

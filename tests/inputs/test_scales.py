@@ -1,6 +1,7 @@
 """What each kind of measurement is read as, raw and after the transforms that users apply."""
 
 import anndata as ad
+import flowio
 import numpy as np
 import pandas as pd
 import pytest
@@ -145,3 +146,15 @@ def test_each_transform_and_its_inverse(simulated, scale, transform):
     units = read_cells(ad.AnnData(raw), scale=scale).units
     np.testing.assert_allclose(units.forward(raw), transform(raw), atol=1e-5)
     np.testing.assert_allclose(units.inverse(units.forward(raw), units.sizes(raw)), raw, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:Transforming to str index")
+@pytest.mark.parametrize("keyword", ["SPILLOVER", "SPILL"])
+def test_a_flow_file_with_a_spillover_matrix(keyword, tmp_path):
+    panel = scm.datasets.simulate(300, 12)[0][:, 2:5]
+    with open(tmp_path / "flow.fcs", "wb") as file:
+        events, matrix = 150 * np.sinh(panel.X).ravel(), "3,FL1,FL2,FL3,1,0.1,0,0.1,1,0,0,0,1"
+        flowio.create_fcs(file, events, ["FL1", "FL2", "FL3"], list(panel.var_names), {keyword: matrix})
+    with pytest.warns(UserWarning, match="spillover matrix.*neither compensates nor gates.*pytometry") as caught:
+        scm.tl.denoise(readfcs.read(tmp_path / "flow.fcs"))
+    assert [warning.filename for warning in caught if "spillover" in str(warning.message)] == [__file__]

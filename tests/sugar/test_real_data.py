@@ -55,7 +55,7 @@ def test_planted_doublets_and_junk_get_no_more_than_their_share(counts):
     assert level[len(doublets) :].mean() <= 1
 
 
-@pytest.mark.filterwarnings("ignore:Transforming to str index", "ignore:.*spillover")
+@pytest.mark.filterwarnings("ignore:Transforming to str index")
 @pytest.mark.parametrize("name", ["cytonorm_control", "helios_treg", "facscalibur"])
 def test_straight_from_an_fcs_file(data_dir, name, tmp_path):
     adata = pytest.importorskip("readfcs").read(data_dir / "fcs" / f"{name}.fcs")

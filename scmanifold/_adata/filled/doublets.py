@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..._geometry.arrays import dense, slices
+from ..._geometry.blocks import map_blocks
 from ..cells import Cells
 from ..matrix import block_rows
 from ..scales import MAX_TRANSFORMED
@@ -26,8 +27,8 @@ def simulate_doublets(
         return space.points[:0], None
     n_doublets = int(np.clip(MIN_DOUBLETS, PER_CELL * len(cells.real), len(cells.real)))
     pairs = cells.real[rng.integers(len(cells.real), size=(2, n_doublets))]
-    found = []
-    for rows in slices(n_doublets, block_rows(sample.shape[1])):
+
+    def place(rows: slice) -> np.ndarray:
         first, second = (cells.raw(side[rows]) for side in pairs)
         if molecules is not None:
             summed = cells.units.forward(molecules.pooled(first, second, pairs[:, rows]))
@@ -36,6 +37,8 @@ def simulate_doublets(
             summed = np.arcsinh(np.sinh(first) + np.sinh(second))
         else:
             summed = cells.units.forward(first + second)
-        found.append(space.reduction(summed))
+        return space.reduction(summed)
+
+    found = map_blocks(place, slices(n_doublets, block_rows(sample.shape[1])), "Doublets")
     depths = None if molecules is None else np.r_[molecules.depths[cells.real], molecules.depths[pairs].sum(0)]
     return np.vstack(found), depths

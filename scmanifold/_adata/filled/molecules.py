@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ..._geometry.arrays import Block, row_sums, slices, with_data
+from ..._geometry.arrays import Block, row_sums, rows_of, slices, with_data
 from ..counts import Counting, find_counting
 from ..matrix import Columns, block_rows
 
@@ -52,6 +52,6 @@ def find_molecules(values: Block, scale: str | None = None) -> Molecules | None:
         return None
     steps, depths = np.empty((2, values.shape[0]), np.float32)
     for rows in slices(len(steps), block_rows(values.shape[1])):
-        counts, steps[rows] = counting.recover(as_float(values[rows]))
+        counts, steps[rows] = counting.recover(as_float(rows_of(values, rows)))
         depths[rows] = row_sums(counts)
     return Molecules(counting, steps, np.maximum(depths, 1))

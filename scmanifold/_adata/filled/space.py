@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..._geometry.arrays import Block, dense, moments, slices
+from ..._geometry.arrays import Block, dense, moments, rows_of, slices
 from ..._geometry.reduction import Reduction, fit_reduction
 from ..._geometry.sketch import uniform_rows
 from ..._sugar.degree import signal_weights
@@ -55,11 +55,9 @@ def fit_space(cells: Cells, rng: np.random.Generator) -> Space:
 
 
 def _project(reduction: Reduction, precision: np.ndarray, values: Block) -> np.ndarray:
-    if len(reduction.features) < values.shape[1]:
-        values = values[:, reduction.features]
-    found = []
+    values, found = reduction.select(values), []
     for rows in slices(values.shape[0], max(16, block_rows(values.shape[1]) // 32)):
-        rest = dense(values[rows]) - reduction.mean
+        rest = dense(rows_of(values, rows)) - reduction.mean
         points = rest @ reduction.components
         rest -= points @ reduction.components.T
         np.square(rest, out=rest)

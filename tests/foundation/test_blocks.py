@@ -1,0 +1,95 @@
+"""Blocks that run side by side."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from threadpoolctl import threadpool_info
+
+import scmanifold as scm
+from scmanifold._adata import matrix
+from scmanifold._geometry import blocks
+from scmanifold._geometry.arrays import dense, rows_of
+from scmanifold._geometry.blocks import map_blocks
+from scmanifold._geometry.reduction import leading_axes
+
+
+@pytest.fixture(autouse=True)
+def _two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+def thread_counts():
+    with ThreadPoolExecutor(1) as later:
+        in_a_new_thread = later.submit(torch.get_num_threads).result()
+    return torch.get_num_threads(), in_a_new_thread, [library["num_threads"] for library in threadpool_info()]
+
+
+def test_blocks_run_side_by_side_on_one_core_each():
+    before, both = thread_counts(), threading.Barrier(2, timeout=60)
+
+    def meet(block):
+        both.wait()
+        return block, torch.get_num_threads()
+
+    assert map_blocks(meet, range(6), "") == [(block, 1) for block in range(6)]
+    assert thread_counts() == before
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+def test_an_error_ends_the_work_and_restores_the_thread_counts(error):
+    before, started = thread_counts(), []
+
+    def fail(block):
+        started.append(block)
+        threading.Event().wait(0.01)
+        raise error
+
+    with pytest.raises(error):
+        map_blocks(fail, range(1000), "")
+    assert len(started) < 1000
+    assert thread_counts() == before
+
+
+def test_numpy_error_settings_reach_the_blocks():
+    with np.errstate(divide="ignore"):
+        assert map_blocks(np.log, np.zeros(8), "") == [-np.inf] * 8
+
+
+def test_results_do_not_depend_on_the_number_of_threads(contain, monkeypatch):
+    monkeypatch.setattr(matrix, "MAX_BLOCK_ROWS", 64)
+    simulated, results = scm.datasets.simulate(600, 600)[1], []
+    for n_threads in (1, 2):
+        monkeypatch.setattr(blocks, "MAX_THREADS", n_threads)
+        rna = contain(simulated)
+        scm.tl.denoise(rna, max_steps=0)
+        results.append((np.asarray(rna.layers["mfcgan"]), dense(scm.tl.sugar(rna).X)))
+    np.testing.assert_allclose(results[0][0], results[1][0], rtol=1e-3, atol=1e-3)
+    assert np.mean(results[0][1] == results[1][1]) > 0.999
+
+
+@given(st.integers(0, 30), st.integers(0, 40), st.sampled_from([sp.csr_matrix, sp.csr_array]))
+def test_a_slice_of_sparse_rows(start, length, container):
+    values = np.random.default_rng(0).poisson(0.2, (30, 7))
+    found = rows_of(container(values), slice(start, start + length))
+    assert type(found) is container
+    np.testing.assert_array_equal(found.toarray(), values[start : start + length])
+
+
+@pytest.mark.parametrize("shape", [(500, 400), (12, 400), (400, 12)])
+def test_leading_axes_are_those_of_a_full_svd(shape):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(shape[0], 8)) * np.geomspace(100, 1, 8) @ rng.normal(size=(8, shape[1]))
+    values = (signal + rng.normal(size=shape)).astype(np.float32)
+    squares, axes = leading_axes(values, 8, 4, rng)
+    _, singular, rows = np.linalg.svd(values.astype(np.float64))
+    np.testing.assert_allclose(squares, singular[:8] ** 2, rtol=1e-3)
+    np.testing.assert_allclose(np.abs(rows[:8] @ axes), np.eye(8), atol=1e-2)
