@@ -48,7 +48,6 @@ def draw_mixture(
     neighbors: np.ndarray,
     degree: np.ndarray,
     parents: np.ndarray,
-    noise: float,
     recipe: Recipe,
     rng: np.random.Generator,
     device: torch.device | str,
@@ -60,7 +59,7 @@ def draw_mixture(
     local = neighbors[parents, : recipe.n_neighbors].astype(np.int32)
     weights = rng.standard_normal(local.shape, np.float32)
     weights -= weights.mean(1, keepdims=True)
-    weights *= noise / np.sqrt(local.shape[1] - 1)
+    weights *= recipe.noise / np.sqrt(local.shape[1] - 1)
     weights[:, 0] += 1
     draw = weight_matrix(local, weights, len(points))
 

@@ -111,8 +111,8 @@ def plan_generation(
         level = _levels(stratum, own, density, np.maximum(trust[rows], 0.01), recipe, noisy, rng)
         counts = whole_numbers(level, stratum.n_new, rng)
         parents = np.repeat(np.arange(len(rows)), counts)
-        noise = recipe.noise if stratum.aim == "populations" else recipe.group_noise
-        mixture = draw_mixture(points[rows], own.indices, density.degree, parents, noise, recipe, rng, device)
+        settings = recipe if stratum.aim == "populations" else recipe.within_groups()
+        mixture = draw_mixture(points[rows], own.indices, density.degree, parents, settings, rng, device)
         parts.append(Part(rows, counts, mixture))
     parents = np.concatenate([np.empty(0, np.int64), *(np.repeat(part.rows, part.counts) for part in parts)])
     return Generation(parts, recipe, parents, overall.degree, outliers)

@@ -22,8 +22,12 @@ class Recipe:
     anchored: bool  # the walk may also end at a real point, so that even a lone new point is pulled back
     n_steps: int
     pull: float  # how far a point moves to where diffusion takes it, from 0 to 1
+    group_pull: float  # the same within a labelled group
     rescale: str  # "quantiles", "percentile" or "none"
     decay: float = 2.0
+
+    def within_groups(self) -> "Recipe":
+        return replace(self, noise=self.group_noise, pull=self.group_pull)
 
 
 RECIPES = {
@@ -34,12 +38,13 @@ RECIPES = {
         screen=True,
         n_neighbors=30,
         noise=0.75,
-        group_noise=1.65,
+        group_noise=1.25,
         n_anchors=30,
         diffusion_bandwidth="knn",
         anchored=True,
         n_steps=1,
         pull=0.45,
+        group_pull=0.38,
         rescale="quantiles",
     ),
     "paper": Recipe(
@@ -55,6 +60,7 @@ RECIPES = {
         anchored=False,
         n_steps=1,
         pull=1.0,
+        group_pull=1.0,
         rescale="percentile",
     ),
 }
