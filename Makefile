@@ -1,5 +1,4 @@
-PYTHON ?= python3
-NEWEST_PYTHON ?= python3.13
+PYTHON ?= python$(shell cat .python-version)
 NEWEST_ENV ?= .venv-newest
 BIN := .venv/bin
 
@@ -26,13 +25,16 @@ tutorials: .venv/ready
 dist: .venv/ready
 	$(BIN)/python -m build
 
+# The newest releases, without constraints.txt.
 # To use an existing environment, such as one from conda: make test-newest NEWEST_ENV=$CONDA_PREFIX
 test-newest:
-	test -x "$(NEWEST_ENV)/bin/python" || $(NEWEST_PYTHON) -m venv "$(NEWEST_ENV)"
-	"$(NEWEST_ENV)/bin/python" -m pip install -q --upgrade -e '.[test]' anndata scanpy pandas
+	test -x "$(NEWEST_ENV)/bin/python" || $(PYTHON) -m venv "$(NEWEST_ENV)"
+	"$(NEWEST_ENV)/bin/python" -m pip install -q --upgrade --upgrade-strategy eager -e '.[test]'
 	"$(NEWEST_ENV)/bin/python" -m pytest
 
-.venv/ready: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+.venv/pyvenv.cfg: .python-version
+	$(PYTHON) -m venv --clear .venv
+
+.venv/ready: .venv/pyvenv.cfg pyproject.toml constraints.txt
 	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev,doc]'
 	touch $@

@@ -22,12 +22,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        include:
-          - { target: test, python: "3.11" }
-          - { target: lint, python: "3.11" }
-          - { target: docs, python: "3.11" }
-          - { target: tutorials, python: "3.11" }
-          - { target: test-newest, python: "3.13" }
+        target: [test, lint, docs, tutorials, test-newest]
     env:
       MPLBACKEND: Agg
       # The runners have no GPU, and this build of torch is gigabytes smaller.
@@ -36,7 +31,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
           cache: pip
           cache-dependency-path: constraints.txt
       - run: make ${{ matrix.target }}

@@ -20,6 +20,7 @@ MAX_BLOCK_ROWS = 16_384
 
 def select_matrix(adata: AnnData, layer: str | None, use_rep: str | None, name: str) -> tuple[Any, str]:
     """The matrix that the options name, and what to call it in a message."""
+    matrix: Any
     if layer is not None and use_rep is not None:
         raise ValueError(f"Give `layer` or `use_rep` for {name}, not both.")
     if layer is None and use_rep is None:

@@ -8,7 +8,7 @@ import hashlib
 import logging
 import types
 from collections.abc import Mapping
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 from anndata import AnnData
@@ -18,7 +18,6 @@ from .cells import require_anndata
 logger = logging.getLogger("scmanifold")
 
 FORMAT_VERSION = 1
-T = TypeVar("T")
 
 
 def pack(model: Any, *, fit_id: str | None = None, **record: Any) -> dict[str, Any]:
@@ -35,7 +34,7 @@ def pack(model: Any, *, fit_id: str | None = None, **record: Any) -> dict[str, A
     }
 
 
-def load(adata: AnnData, key: str, kind: type[T], call: str, name: str = "adata") -> T:
+def load[T](adata: AnnData, key: str, kind: type[T], call: str, name: str = "adata") -> T:
     """The model that `call` stored under `key`."""
     require_anndata(adata, name)
     entry = adata.uns.get(key)
@@ -50,7 +49,7 @@ def load(adata: AnnData, key: str, kind: type[T], call: str, name: str = "adata"
     try:
         if version == FORMAT_VERSION and "fit_id" in entry and _checksum(entry["model"]) == entry["checksum"]:
             return _from_plain(entry["model"], kind)
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         logger.debug("The model could not be read.", exc_info=True)
     raise ValueError(f"The model in {name}.uns[{key!r}] is damaged or incomplete. Run `{call}` again.")
 

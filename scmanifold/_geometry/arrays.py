@@ -1,12 +1,12 @@
 """Blocks of cells, dense or sparse."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-Block: TypeAlias = Any  # float32 cells by features: an ndarray or a CSR matrix
+type Block = Any  # float32 cells by features: an ndarray or a CSR matrix
 
 
 def dense(block: Block) -> np.ndarray:

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from .arrays import slices
-from .blocks import map_blocks
-from .neighbors import BLOCK_ENTRIES, nearest
+from .blocks import block_entries, map_blocks
+from .neighbors import nearest
 from .sketch import Sketch
 
 THRESHOLD = 1e-3  # smaller affinities count as 0
@@ -68,19 +68,18 @@ def kernel_sums(
         torch.tensor(x, dtype=torch.float32, device=device)
         for x in (points - centre, reference - centre, weights, bandwidth[:, None] ** -2.0)
     )
-    norms, sums = others.square().sum(1), queries.new_empty(len(points))
-    entries = BLOCK_ENTRIES.get(queries.device.type, BLOCK_ENTRIES["other"])
+    norms, entries = others.square().sum(1), block_entries(queries.device)
 
-    def add_up(rows: slice) -> None:
+    def add_up(rows: slice) -> torch.Tensor:
         block = torch.addmm(norms, queries[rows], others.T, alpha=-2)
         block.add_(queries[rows].square().sum(1, keepdim=True)).mul_(scales[rows]).clamp_(min=0)
         if decay != 2:
             block.pow_(decay / 2)
         block.clamp_(max=20).neg_().exp_()  # the exponential is slow where it underflows
-        sums[rows] = torch.threshold_(block, THRESHOLD, 0) @ masses
+        return torch.threshold_(block, THRESHOLD, 0) @ masses
 
-    map_blocks(add_up, slices(len(points), max(64, entries // 4 // len(reference))), "Density")
-    return sums.cpu().numpy()
+    sums = map_blocks(add_up, slices(len(points), max(64, entries // 4 // len(reference))), "Density")
+    return torch.cat([masses[:0], *sums]).cpu().numpy()
 
 
 def _population_bandwidth(points: np.ndarray, sample: Sketch, share: float) -> float:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from .blocks import own_threads
 from .neighbors import nearest, nearest_others
 from .sketch import sketch
 
@@ -28,6 +29,7 @@ class Layout:
         return np.einsum("ij,ijk->ik", weights / weights.sum(1, keepdims=True), places)
 
 
+@own_threads()
 def fit_layout(points: np.ndarray, rng: np.random.Generator) -> Layout:
     landmarks = points[sketch(points, N_LANDMARKS, rng).rows].astype(np.float32)
     centred = np.pad(landmarks - landmarks.mean(0), ((0, 0), (0, 1)))

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from .arrays import slices
+from .blocks import block_entries, map_blocks
 
 GROUP = 8
-BLOCK_ENTRIES = {"cpu": 2**20, "other": 2**27}  # a CPU block stays in cache
 
 
 @dataclass(frozen=True)
@@ -49,14 +48,15 @@ def nearest_tensors(
     columns = torch.nn.functional.pad(reference - centre, (0, 0, 0, padding)).T.contiguous()
     norms = columns.square().sum(0)
     norms[len(reference) :] = torch.inf
-    indices = torch.empty((len(queries), n_neighbors), dtype=torch.int64, device=queries.device)
-    distances = queries.new_empty(indices.shape)
-    entries = BLOCK_ENTRIES.get(queries.device.type, BLOCK_ENTRIES["other"])
-    for rows in slices(len(queries), max(64, entries // len(norms))):
-        block = queries[rows] - centre
-        smallest, indices[rows] = _smallest(torch.addmm(norms, block, columns, alpha=-2), n_neighbors)
-        distances[rows] = smallest.add_(block.square().sum(1, keepdim=True))
-    return indices, distances.clamp_(min=0).sqrt_()
+
+    def search(block: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        block = block - centre
+        smallest, indices = _smallest(torch.addmm(norms, block, columns, alpha=-2), n_neighbors)
+        return indices, smallest.add_(block.square().sum(1, keepdim=True)).clamp_(min=0).sqrt_()
+
+    found = map_blocks(search, queries.split(max(64, block_entries(queries.device) // len(norms))), "Neighbours")
+    indices, distances = map(torch.cat, zip(*found, strict=True))
+    return indices, distances
 
 
 def _smallest(scores: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -65,7 +65,7 @@ def _smallest(scores: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]
     if n_groups < 4 * k or k == 1:
         chosen = _first(scores, k)
         return scores.gather(1, chosen), chosen
-    groups = _first(scores.view(-1, GROUP, n_groups).amin(1), k)
+    groups = _first(scores.unflatten(1, (GROUP, n_groups)).amin(1), k)
     candidates = (groups[:, None] + n_groups * torch.arange(GROUP, device=scores.device)[:, None]).flatten(1)
     chosen = candidates.gather(1, _first(scores.gather(1, candidates), k))
     return scores.gather(1, chosen), chosen

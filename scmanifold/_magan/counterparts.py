@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from .._geometry.blocks import map_blocks
 from .clashes import clash_factors, needless_clashes
 from .guide import Guide
 from .sorting import above_background
@@ -41,7 +42,7 @@ def has_counterpart(guide: Guide, samples: Sequence[Sample]) -> list[Tensor]:
     else:
         marks = [x[:, guide.lineage].clamp(0, 1.2) for x in levels]
         slopes = signs[0].new_tensor(LINEAGE_SLOPES) / (1 + HALF_SURE / min(map(len, signs)))
-        populations = [_populations(sample.smooth, x) for sample, x in zip(samples, marks, strict=True)]
+        populations = map_blocks(lambda side: _populations(samples[side].smooth, marks[side]), (0, 1), "Trust")
         pooled = [population @ x for population, x in zip(populations, marks, strict=True)]
         a, b = clash_factors(guide.domains, pooled)
         clashes = a @ b.T
@@ -67,8 +68,9 @@ def _populations(cells: Tensor, marks: Tensor | None = None) -> Tensor:
 def _signs(guide: Guide, samples: Sequence[Sample], levels: Sequence[Tensor]) -> list[Tensor]:
     """For each side, cells by signs. The last is left at 0."""
     costs = None if guide.few else _link_costs(guide, samples, levels)
-    sides = []
-    for side, (_, cells, received, near, matches) in enumerate(samples):
+
+    def of_side(side: int) -> Tensor:
+        _, cells, received, near, matches = samples[side]
         signs = cells.new_zeros((len(cells), len(SLOPES)))
         moved = received[near].mean(1)
         low, middle, high = moved.quantile(moved.new_tensor([0.4, 0.6, 0.85]))
@@ -85,8 +87,9 @@ def _signs(guide: Guide, samples: Sequence[Sample], levels: Sequence[Tensor]) ->
             # Rivals that are matched elsewhere are no threat: they only show that a link is poor.
             images = normalize(normalize(samples[1 - side].smooth, dim=1)[matches].mean(1), dim=1)
             signs[:, 3] = torch.sigmoid(4 - 10 * (images[rivals] @ images[..., None])).mean((1, 2))
-        sides.append(signs)
-    return sides
+        return signs
+
+    return map_blocks(of_side, (0, 1), "Trust")
 
 
 def _link_costs(guide: Guide, samples: Sequence[Sample], markers: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:

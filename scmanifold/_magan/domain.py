@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -35,6 +36,17 @@ class Knowledge:
     lineage: tuple[int, ...] = ()  # the columns of `markers` that tell lineages apart
 
 
+class Ranges(NamedTuple):
+    """Columns of values, and how far they reach between populations."""
+
+    values: Tensor  # with spikes capped
+    local: Tensor  # smoothed once
+    broad: Tensor  # and twice
+    low: Tensor
+    high: Tensor
+    noise: Tensor  # the standard deviation between neighbours
+
+
 class Domain:
     """A side on the device, with its neighbour graph."""
 
@@ -48,12 +60,22 @@ class Domain:
         self.labels = torch.tensor(side.labels, device=device)
         n_neighbors = int(np.clip(len(side.weights) // 12, 3, N_NEIGHBORS))
         self.graph = torch.tensor(nearest_others(side.coordinates, n_neighbors, device=device).indices, device=device)
+        self.marker_ranges = self.ranges(self.markers)
 
     def smooth(self, values: Tensor, keep: float = 0) -> Tensor:
         """The mean over each cell's neighbours, with a share `keep` of its own value."""
         if not values.shape[1]:
             return values
         return torch.nn.functional.embedding_bag(self.graph, values.contiguous(), mode="mean").lerp_(values, keep)
+
+    def ranges(self, values: Tensor) -> Ranges:
+        if not values.shape[1]:
+            return Ranges(values, values, values, values[0], values[0], values[0])
+        values = values.clamp(max=values.mean(0) + 10 * values.std(0))
+        local = self.smooth(values)
+        broad = self.smooth(local)
+        low, high = torch.quantile(broad, values.new_tensor([0.02, 0.99]), dim=0)
+        return Ranges(values, local, broad, low, high, (values - local).std(0))
 
     def standardise(self, values: Tensor) -> Tensor:
         centred = values - self.mass @ values

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._geometry.blocks import map_blocks
 from .._geometry.neighbors import nearest_tensors
 from .._training.device import to_array, to_tensor, with_gradients
 from .._training.networks import Weights
@@ -41,7 +42,8 @@ def fit_alignment(
     space: np.ndarray | None = None,
 ) -> Fitted:
     """`space` is an embedding of A's sketch that B is to be mapped into."""
-    domains = Domain(sides[0], device), Domain(sides[1], device)
+    domain_a, domain_b = map_blocks(lambda side: Domain(side, device), sides, "Neighbours")
+    domains = domain_a, domain_b
     guide = Guide(domains, knowledge, focus_on_sorted_side(domains))
     to_inputs = [_input_map(domain) for domain in domains]
     a, b = (

@@ -14,6 +14,7 @@ from .._training.networks import Networks, Weights
 from .recipes import Recipe
 
 N_MINIBATCH_FEATURES = 16
+N_WATCHED = 64  # cells of a batch behind a reconstruction loss that is only recorded
 
 
 class Gan:
@@ -49,9 +50,10 @@ class Gan:
                 cells, draws, cells.square().mean(1, keepdim=True).sqrt(), value=self.recipe.input_noise
             )
         crossed = self.generate(shown, training=True)
+        n_cycled = cells.shape[1] if weights["reconstruction"] or weights["adversarial"] else N_WATCHED
         with torch.set_grad_enabled(weights["reconstruction"] > 0):
-            returned = self.generate(crossed.flip(0), training=True).flip(0)
-        losses = {"correspondence": correspondence(crossed), "reconstruction": mse_loss(returned, cells)}
+            returned = self.generate(crossed[:, :n_cycled].flip(0), training=True).flip(0)
+        losses = {"correspondence": correspondence(crossed), "reconstruction": mse_loss(returned, cells[:, :n_cycled])}
         if weights["adversarial"]:
             fake = (crossed if noise is None else crossed + noise).flip(0)
             losses["adversarial"] = _surprise(self._discriminate(fake))

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
 from .clashes import MIN_MARKERS, avoidable_factors
-from .domain import Domain, Knowledge
+from .domain import Domain, Knowledge, Ranges
 from .transport import cosine_cost
 
 FEW_LINKS = 3
@@ -35,9 +35,9 @@ class Guide:
         for domain, paired in zip(domains, knowledge.pairs[::step].T, strict=True):
             known = _known_links(domain, paired, n_labels)
             keep = 1 if self.same_kind else RNA_KEEP if domain.side.is_rna else 0.5
-            markers = _levels(domain, domain.markers, keep, one_unit=not domain.side.is_rna)
+            markers = _levels(domain.marker_ranges, keep, one_unit=not domain.side.is_rna)
             markers = markers if profiles is None else profiles[len(levels)]
-            levels.append(torch.cat([markers, _levels(domain, known, 0.5, one_unit=False)], 1))
+            levels.append(torch.cat([markers, _levels(domain.ranges(known), 0.5, one_unit=False)], 1))
             reliabilities.append(domain.reliability(torch.cat([domain.markers, known], 1)))
         centre = (domains[0].mass @ levels[0] + domains[1].mass @ levels[1]) / 2
         self.a, self.b = levels[0] - centre, levels[1] - centre
@@ -84,7 +84,7 @@ class Guide:
         domain = self.domains[side]
         return domain.smooth(domain.smooth((self.a, self.b)[side]))
 
-    def standardised(self, masses: tuple[Tensor, Tensor]) -> "Guide":
+    def standardised(self, masses: tuple[Tensor, Tensor]) -> Guide:
         """With links as z-scores under these masses. That is sharper, but right only if they give equal mixtures."""
         guide = copy(self)
         shares = [mass / mass.sum() for mass in masses]
@@ -132,18 +132,14 @@ def _working_markers(domains: tuple[Domain, Domain]) -> list[Tensor]:
     ]
 
 
-def _levels(domain: Domain, values: Tensor, keep: float, *, one_unit: bool) -> Tensor:
+def _levels(ranges: Ranges, keep: float, *, one_unit: bool) -> Tensor:
     """Smoothed values, from 0 in the lowest population to 1 in the highest.
 
     Unlike a z-score, this does not move with the populations' shares. A column whose range is only noise, or small
     beside that of columns in the same unit, is not stretched: the population that would light it up may be missing.
     """
-    if not values.shape[1]:
-        return values
-    values = values.clamp(max=values.mean(0) + 10 * values.std(0))
-    local = domain.smooth(values)
-    low, high = torch.quantile(domain.smooth(local), values.new_tensor([0.02, 0.99]), dim=0)
-    span = torch.maximum(high - low, (values - local).std(0)) + 1e-6
+    values, local, _, low, high, noise = ranges
+    span = torch.maximum(high - low, noise) + 1e-6
     if one_unit and len(span) > FEW_LINKS:
         span = span.clamp(min=span.median())
     return (local.lerp(values, keep) - low) / span

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from .._geometry.arrays import slices
+from .._geometry.blocks import block_entries, map_blocks
 from .._geometry.neighbors import nearest_tensors
 from .._training.device import to_tensor
 from .guide import Guide
@@ -65,8 +67,7 @@ def match(guide: Guide, inputs: tuple[Tensor, Tensor], rng: np.random.Generator)
     even = guide.standardised((guide.domains[0].mass, guide.domains[1].mass))
     guides = [even if schedule.equal_shares else guide for schedule in schedules]
     cost = torch.stack([one.cost(rows_a, rows_b) for one in guides])
-    to_a, to_b = _alternate(cost, inputs[0][rows_a], inputs[1][rows_b], mass_a, mass_b, schedules)
-    a, b = to_a(inputs[0]), to_b(inputs[1])
+    a, b = _runs(cost, inputs, (rows_a, rows_b), (mass_a, mass_b), schedules)
     agreement = [
         _link_agreement(guide, x[rows_a], y[rows_b], (rows_a, rows_b), (mass_a, mass_b))
         for x, y in zip(a, b, strict=True)
@@ -81,19 +82,34 @@ def match(guide: Guide, inputs: tuple[Tensor, Tensor], rng: np.random.Generator)
     (rows_a, mass_a), (rows_b, mass_b) = (_perturbed_samples(d.coordinates, d.mass, rng) for d in guide.domains)
     emphasis = to_tensor(rng.lognormal(0, 0.3, (N_VOTERS, 1, len(guide.weights))), a.device)
     cost = guides[best].cost(rows_a, rows_b, emphasis)
-    to_a, to_b = _alternate(cost, inputs[0][rows_a], inputs[1][rows_b], mass_a, mass_b, [schedules[best]] * N_VOTERS)
-    return Match(
-        torch.cat([a[best, None], to_a(inputs[0])]),
-        torch.cat([b[best, None], to_b(inputs[1])]),
-        schedules[best],
-        guides[best],
-    )
+    votes = _runs(cost, inputs, (rows_a, rows_b), (mass_a, mass_b), [schedules[best]] * N_VOTERS)
+    a, b = (torch.cat([main[best, None], voters]) for main, voters in zip((a, b), votes, strict=True))
+    return Match(a, b, schedules[best], guides[best])
 
 
 def blend(link_cost: Tensor, a: Tensor, b: Tensor, link_share: float = LINK_SHARE) -> Tensor:
     """The links' cost, mixed with the cosine distance between unit vectors."""
     a, b = pad(a, (0, 1), value=1), pad(b, (0, 1), value=-1)  # the product then holds the 1 of 1 - cos
     return (a @ (b.mT * (link_share - 1))).add_(link_cost, alpha=link_share)
+
+
+def _runs(
+    costs: Tensor,
+    inputs: tuple[Tensor, Tensor],
+    rows: tuple[Tensor, Tensor],
+    masses: tuple[Tensor, Tensor],
+    schedules: list[Schedule],
+) -> tuple[Tensor, Tensor]:
+    """All cells of both sides in each run's space. `rows` and `masses` are one sample for all runs, or one for each."""
+
+    def run(runs: slice) -> tuple[Tensor, Tensor]:
+        rows_a, rows_b, mass_a, mass_b = (x.expand(len(costs), -1)[runs] for x in (*rows, *masses))
+        to_a, to_b = _alternate(costs[runs], inputs[0][rows_a], inputs[1][rows_b], mass_a, mass_b, schedules[runs])
+        return to_a(inputs[0]), to_b(inputs[1])
+
+    together = max(1, block_entries(costs.device) // 2 // costs[0].numel())
+    a, b = map(torch.cat, zip(*map_blocks(run, slices(len(costs), together), "Matching"), strict=True))
+    return a, b
 
 
 def _alternate(

@@ -49,13 +49,10 @@ def above_background(domain: Domain, keep: float = 0) -> Tensor:
     """
     if not domain.markers.shape[1]:
         return domain.markers
-    values = domain.markers.clamp(max=domain.markers.mean(0) + 10 * domain.markers.std(0))
-    local = domain.smooth(values)
-    levels = domain.smooth(local)
-    low, high = torch.quantile(levels, levels.new_tensor([0.02, 0.99]), dim=0)
+    values, _, levels, low, high, noise = domain.marker_ranges
     if domain.side.is_rna:
         off = torch.where(low > 0.25 * high, 0, low)
-        span = torch.maximum(high - off, (values - local).std(0))
+        span = torch.maximum(high - off, noise)
     else:
         off = torch.where(low - low.quantile(0.3) > 0.5 * (high - low), low.quantile(0.3), low)
         span = (high - off).clamp(min=(high - off).quantile(0.8))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss, pad
 
-from .._geometry.blocks import progress
+from .._geometry.blocks import map_blocks, progress
 from .._geometry.neighbors import nearest_tensors
 from .gan import Gan
 from .guide import Guide
@@ -54,7 +54,7 @@ class Trainer:
         for phase, steps in enumerate(progress(np.array_split(np.arange(n_steps), N_PLANS), "Aligning")):
             rows, masses, plan = self._plan(embedded, first)
             moved = plan.sum(1), plan.sum(0)
-            targets = [self._targets(side, rows, plan if side == 0 else plan.T, moved[side]) for side in (0, 1)]
+            targets = map_blocks(partial(self._targets, rows, plan), (0, 1), "Barycentres")
             if phase == 0:
                 self.gan.linear = torch.stack(
                     [regress(self.padded[s][rows[s]], targets[s], moved[s], 0.05)[0] for s in (0, 1)]
@@ -110,9 +110,11 @@ class Trainer:
             guide.pin_pairs(plan, rows_a, rows_b)
         return [rows_a, rows_b], [mass_a, mass_b], plan
 
-    def _targets(self, side: int, rows: list[Tensor], plan: Tensor, moved: Tensor) -> Tensor:
+    def _targets(self, rows: list[Tensor], plan: Tensor, side: int) -> Tensor:
         """Where the plan sends each cell of `side`."""
         guide, other = self.guide, self.padded[1 - side][rows[1 - side]]
+        plan = plan.T if side else plan
+        moved = plan.sum(1)
         if not guide.same_kind:
             return plan @ other / moved[:, None]
         # Two panels share a cell's own marker values, which a barycentre blurs: add what their difference predicts.

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from .._geometry.blocks import map_blocks
 from .._geometry.neighbors import nearest_tensors
 from .._training.device import to_array
 from .counterparts import Sample, has_counterpart
@@ -36,7 +37,9 @@ def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, r
     smooth = [d.smooth(d.coordinates)[r] for d, r in zip(domains, rows, strict=True)]
     states = [normalize(cells, dim=1) for cells in smooth]
     cost = blend(guide.cost(*rows), joint[0], joint[1], 0.4)
-    plans = [transport(cost.clone(), masses[0], masses[1], *setting) for setting in ((0.04, 0.2), (0.03, 0.02))]
+    plans = map_blocks(
+        lambda x: transport(cost.clone(), masses[0], masses[1], *x), ((0.04, 0.2), (0.03, 0.02)), "Trust"
+    )
     received, freely = ([(plan.sum(1 - s) / plan.sum() / masses[s]).log() for s in (0, 1)] for plan in plans)
     across = [nearest_tensors(joint[side], joint[1 - side], N_NEIGHBORS)[0] for side in (0, 1)]
     points = [domain.coordinates[chosen] for domain, chosen in zip(domains, rows, strict=True)]
@@ -46,8 +49,8 @@ def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, r
     )
     settled = _settled_by_links(guide, rows, states, across) if guide.few and len(guide.weights) else None
 
-    landmarks, mixtures = [], []
-    for side, domain in enumerate(domains):
+    def score(side: int) -> tuple[Landmarks, np.ndarray]:
+        domain = domains[side]
         image = states[1 - side][across[side]].mean(1)
         agreed = 1 if first is None else _agreement(first, side, rows, states[1 - side], image)
         sure = 1 - 0.3 * (1 - agreed)
@@ -62,10 +65,12 @@ def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, r
         support = supports[side] * sure * trusted
         scores = torch.stack([support, support * (0.98 * image.norm(dim=1)).clamp(min=0.4)], 1)
         reach = float(distances[side][:, 1:4].mean(1).quantile(0.9)) + 1e-3
-        landmarks.append(Landmarks(to_array(points[side]), to_array(scores), reach))
         share = freely[side][near[side]].mean(1).exp()[nearest_tensors(domain.coordinates, points[side], 30)[0]].mean(1)
         even = first is None or first.schedule.equal_shares
-        mixtures.append(domain.side.weights * (1 if even else to_array(share)))
+        mixture = domain.side.weights * (1 if even else to_array(share))
+        return Landmarks(to_array(points[side]), to_array(scores), reach), mixture
+
+    landmarks, mixtures = zip(*map_blocks(score, (0, 1), "Trust"), strict=True)
     return Assessment((landmarks[0], landmarks[1]), (mixtures[0], mixtures[1]), shuffling)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import pandas as pd
 
@@ -10,8 +9,8 @@ from .features import is_ensembl
 from .lookup import Features, Positions, positions_by_key, target_of
 from .parse import marker_of, read_marker
 
-Names: TypeAlias = str | Iterable[str]
-Shared: TypeAlias = Names | Mapping[str, Names] | pd.DataFrame | None
+type Names = str | Iterable[str]
+type Shared = Names | Mapping[str, Names] | pd.DataFrame | None
 
 
 @dataclass(frozen=True, slots=True)

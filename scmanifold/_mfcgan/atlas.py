@@ -1,7 +1,6 @@
 """A manifold as overlapping charts, each with a generator from the latent cube and an encoder back to it."""
 
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,8 +14,6 @@ from .polynomial import derivatives, monomials
 BLOCK_ROWS = 32_768
 BLEND_WIDTH = 0.9  # of a chart's radius
 DIFFERENCE_STEP = 0.02  # of the cube's half-width
-
-Values = TypeVar("Values", np.ndarray, torch.Tensor)
 
 
 @dataclass(frozen=True)
@@ -138,6 +135,6 @@ class Charts:
         return torch.linalg.solve_ex(metric, pull).result.nan_to_num().clamp(-0.5, 0.5)
 
 
-def off_sheet(squares: Values, n_normal: int) -> Values:
+def off_sheet[Values: (np.ndarray, torch.Tensor)](squares: Values, n_normal: int) -> Values:
     """A cost for squared residuals, in noise variances. Zero as far as noise reaches, so noise moves no weight."""
     return (squares - (n_normal**0.5 + 2) ** 2).clip(0, None) / 4

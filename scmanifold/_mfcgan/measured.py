@@ -29,7 +29,7 @@ class Measured:
         """What a cell's expected values are proportional to."""
         return np.ones(self.shape[0], np.float32) if self.depths is None else self.depths
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Measured":
+    def __getitem__(self, rows: np.ndarray | slice) -> Measured:
         return Measured(rows_of(self.values, rows), None if self.depths is None else self.depths[rows])
 
     def means(self) -> np.ndarray:

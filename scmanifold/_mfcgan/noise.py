@@ -8,12 +8,11 @@ import numpy as np
 import torch
 
 from .._geometry.arrays import dense, rows_of, slices
-from .._geometry.blocks import map_blocks
+from .._geometry.blocks import block_entries, map_blocks
 from .._training.device import to_tensor
 from .measured import Measured
 from .readout import FLOOR, Readout
 
-BLOCK_ENTRIES = {"cpu": 2**17, "other": 2**25}  # a CPU block stays in cache
 COUNT_LIMIT = 8.0  # standard deviations, past which a count is an outlier
 GAUSSIAN_LIMIT = 4.5
 POOLED_WEIGHT = 10.0  # of the typical dispersion, in cells whose expected count is 1
@@ -43,8 +42,7 @@ class Prior:
 
     def blocks(self, points: np.ndarray) -> Iterator[tuple[slice, torch.Tensor]]:
         basis = to_tensor(self.readout.basis(points), self.device)
-        entries = BLOCK_ENTRIES.get(basis.device.type, BLOCK_ENTRIES["other"])
-        for rows in slices(len(points), max(32, entries // len(self.means))):
+        for rows in slices(len(points), max(32, block_entries(basis.device) // 8 // len(self.means))):
             yield rows, self.levels(basis[rows])
 
     def beside(

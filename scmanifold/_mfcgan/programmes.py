@@ -49,7 +49,7 @@ class Programmes:
     kept: np.ndarray
     directions: np.ndarray
 
-    def bearing_on(self, features: np.ndarray) -> "Programmes":
+    def bearing_on(self, features: np.ndarray) -> Programmes:
         """The part that these features' values depend on."""
         regions = np.repeat(np.arange(len(self.centres)), np.diff(self.starts))
         asked, joined = np.isin(self.features, features), self.directions.any(1)

@@ -42,7 +42,7 @@ class Search:
         """`rows` with near points near each other, which keeps sparse products over their graph in the cache."""
         return rows if self.centres is None else rows[np.argsort(self.listings[rows, 0], kind="stable")]
 
-    def among(self, kept: np.ndarray) -> "Search":
+    def among(self, kept: np.ndarray) -> Search:
         """The same search over the points in a mask."""
         smaller = copy.copy(self)
         smaller.points = self.points[kept]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from .._geometry.blocks import own_threads
 from .._geometry.kernels import POPULATION_SHARE
 from .._geometry.neighbors import Neighbors
 from .degree import Density, dilution, measure_density, noise_correction
@@ -71,6 +72,7 @@ class Generation:
         return np.vstack(found)
 
 
+@own_threads()
 def plan_generation(
     points: np.ndarray,
     weights: np.ndarray,

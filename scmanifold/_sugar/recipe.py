@@ -26,7 +26,7 @@ class Recipe:
     rescale: str  # "quantiles", "percentile" or "none"
     decay: float = 2.0
 
-    def within_groups(self) -> "Recipe":
+    def within_groups(self) -> Recipe:
         return replace(self, noise=self.group_noise, pull=self.group_pull)
 
 

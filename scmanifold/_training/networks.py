@@ -20,14 +20,14 @@ class Weights:
     biases: list[np.ndarray]  # networks by 1 by outputs
 
     @classmethod
-    def random(cls, n_networks: int, widths: Sequence[int], rng: np.random.Generator, *, last: float = 1) -> "Weights":
+    def random(cls, n_networks: int, widths: Sequence[int], rng: np.random.Generator, *, last: float = 1) -> Weights:
         """`last` scales the last layer: with 0 the networks start as the zero function."""
         matrices = [rng.uniform(-1, 1, (n_networks, i, o)) * np.sqrt(3 / i) for i, o in pairwise(widths)]
         matrices[-1] *= last
         biases = [np.zeros((n_networks, 1, width), np.float32) for width in widths[1:]]
         return cls([matrix.astype(np.float32) for matrix in matrices], biases)
 
-    def __getitem__(self, index: int) -> "Weights":
+    def __getitem__(self, index: int) -> Weights:
         """One network, as a stack of one."""
         return Weights(*([x[index : index + 1] for x in arrays] for arrays in (self.matrices, self.biases)))
 

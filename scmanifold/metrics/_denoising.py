@@ -70,7 +70,7 @@ def held_out_molecules(
     n_hidden = rng.binomial(whole, share)
     visible, hidden = (with_data(counts, x.astype(np.float32)) for x in (whole - n_hidden, n_hidden))
 
-    training = AnnData(visible, adata.obs.iloc[rows].set_axis(rows.astype(str)))
+    training = AnnData(visible, pd.DataFrame(adata.obs.iloc[rows]).set_axis(rows.astype(str)))
     denoise(training, scale="counts", rng=rng, **options)
     average = row_sums(visible.T) / visible.sum()
     predictions = {"denoised": training.layers["mfcgan"], "raw": visible}

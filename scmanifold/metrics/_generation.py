@@ -46,7 +46,7 @@ def evenness(adata: AnnData, groupby: str | None = None, *, fit_key: str = "suga
     require_anndata(adata, "adata")
     real = real_cells(adata)
     if groupby is None:
-        outlier = adata.obs.get(f"{fit_key}_outlier")
+        outlier: pd.Series | None = adata.obs.get(f"{fit_key}_outlier")
         rows = real if outlier is None else real[~outlier.isin([True]).to_numpy()[real]]
         densities = densities_before_and_after(adata, rows[uniform_rows(len(rows), MAX_CELLS, _fixed())], fit_key)
         scores = [1 / (density.mean() * (1 / density).mean()) for density in densities]

@@ -13,7 +13,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from .._adata.annotations import require_choice, require_count, some
 from .._adata.cells import read_cells
 from .._geometry.arrays import column_correlations, dense, moments
-from .._geometry.blocks import progress
+from .._geometry.blocks import map_blocks
 from .._geometry.reduction import most_variable
 from .._geometry.sketch import uniform_rows
 from .._markers import Link, find_links
@@ -96,13 +96,17 @@ def held_out_markers(
     tested, truth = _tested(inputs, links, side, markers)
     folds = _folds(truth, n_folds)
 
-    r = np.empty(len(tested))
-    for fold in progress(range(folds.max() + 1), "Held-out markers"):
+    r, seed = np.empty(len(tested)), int(rng.integers(2**63))
+
+    def score(fold: int) -> None:
         hidden = [link for link, own in zip(tested, folds, strict=True) if own == fold]
-        result = run_alignment(*_without(inputs, evidence, hidden, side), settings, rng, target)
+        own_rng = np.random.default_rng([seed, fold])
+        result = run_alignment(*_without(inputs, evidence, hidden, side), settings, own_rng, target)
         other, images = (result.alignment.b, result.alignment.a)[side], result.mapped[side].images
         predicted = [link.sign * other.transformed(images, np.array(_ends(link)[1 - side])).mean(1) for link in hidden]
         r[folds == fold] = column_correlations(truth[:, folds == fold], np.column_stack(predicted))
+
+    map_blocks(score, range(folds.max() + 1), "Held-out markers")
     return pd.DataFrame({"r": r, "fold": folds}, index=pd.Index([link.name for link in tested], name="marker"))
 
 

@@ -118,7 +118,7 @@ def _read_color(adata: AnnData, key: str) -> pd.Categorical | np.ndarray:
     """A side that lacks the column has no labels."""
     if key not in adata.obs:
         return pd.Categorical.from_codes(np.full(adata.n_obs, -1), [])
-    column = adata.obs[key]
+    column: pd.Series = adata.obs[key]
     if column.dtype.kind == "f" or (column.dtype.kind in "iu" and column.nunique() > MAX_GROUPS):
         return column.to_numpy(float, na_value=np.nan)
     labels = read_groups(adata, key, "color")

@@ -75,9 +75,10 @@ def denoised(
     positions = find_features(adata.var, names)
     groups = None if color is None else read_groups(adata, color, "color")
     before = _columns(adata, fitted.layer, positions)
-    after = (
-        _columns(adata, fit_key, positions) if fit_key in adata.layers else tl.denoised(adata, names, fit_key=fit_key).X
-    )
+    if fit_key in adata.layers:
+        after = _columns(adata, fit_key, positions)
+    else:
+        after = dense(tl.denoised(adata, names, fit_key=fit_key).X)
     embedding = read_embedding(adata, basis, f"X_{fit_key}") if y is None else None
     axes = get_axes(ax, 2)
     for panel, values, title in zip(axes, (before, after), ("Measured", "Denoised"), strict=True):
@@ -187,7 +188,7 @@ def tangents(
     widest = np.flatnonzero(found.obs[f"{fit_key}_direction"] == 1)
     names = found.obs[f"{fit_key}_cell"].to_numpy()[widest]
     rows = find_cells(adata, names, "cells")
-    steps = _carried(found.obsm[f"{fit_key}_tangent"][widest], points[rows], points[shown], embedding[shown])
+    steps = _carried(dense(found.obsm[f"{fit_key}_tangent"])[widest], points[rows], points[shown], embedding[shown])
     steps *= 0.04 * np.ptp(embedding[shown], axis=0).max()
 
     left, right = axes = get_axes(ax, 2)

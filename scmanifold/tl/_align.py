@@ -1,6 +1,7 @@
 """Aligning two objects with MAGAN."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from anndata import AnnData
 from .._adata.annotations import require_key
 from .._adata.store import pack
 from .._adata.write import Fields, write_results
+from .._geometry.blocks import own_threads
 from .._magan.model import Mapped
 from .._markers import find_links
 from .._markers.links import Shared
@@ -129,7 +131,9 @@ def align(
     space = None if kept is None else read_joint(key_added, adata_a=adata_a)[0]
     b_order = same_features(inputs, linked=bool(links)) if write_layer else None
 
-    result = run_alignment(inputs, evidence, settings, np.random.default_rng(rng), target, b_order=b_order, space=space)
+    rng = np.random.default_rng(rng)
+    with own_threads() if settings.matched else nullcontext():  # the paper's steps gain from torch's
+        result = run_alignment(inputs, evidence, settings, rng, target, b_order=b_order, space=space)
     if has_few_links(result, evidence):
         warn_of_few_links(inputs, result.links, shared)
     warn_if_no_better_than_shuffled(result)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from .._adata.scales import MAX_PANEL
 from .._markers import Link, feature_names, find_features, find_links, is_genes
 from .._markers.links import Shared
 
-PerSide: TypeAlias = str | tuple[str | None, str | None] | None
+type PerSide = str | tuple[str | None, str | None] | None
 
 MIN_CELLS = 20
 NAMES = ("adata_a", "adata_b")

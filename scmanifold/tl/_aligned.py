@@ -96,7 +96,7 @@ class Stored:
     identity: str  # of this side of this model
     partner: str  # the `identity` of the object that it was aligned with
 
-    def opposite(self) -> "Stored":
+    def opposite(self) -> Stored:
         return Stored(self.alignment, "b" if self.side == "a" else "a", self.fit_id, self.partner, self.identity)
 
     def record(self, cells: Cells) -> dict[str, Any]:

@@ -140,6 +140,7 @@ def _feature_names(models: Sequence[SideModel], columns: np.ndarray) -> pd.Index
 def _stacked_obs(adata_a: AnnData, adata_b: AnnData, side_key: str) -> pd.DataFrame:
     """The columns of both, in types that can be saved."""
     tables = {}
+    obs: pd.DataFrame
     for side, obs, start in (("a", adata_a.obs, 0), ("b", adata_b.obs, adata_a.n_obs)):
         tables[side] = AnnData(obs=obs.set_axis(pd.RangeIndex(start, start + len(obs)).astype(str)))
     obs = ad.concat(tables, join="outer", label=side_key).obs

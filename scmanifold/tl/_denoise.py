@@ -4,6 +4,7 @@ import logging
 import math
 import numbers
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from .._adata.store import pack
 from .._adata.units import Scale
 from .._adata.write import Fields, write_results
 from .._geometry.arrays import dense
+from .._geometry.blocks import own_threads
 from .._geometry.sketch import Sketch
 from .._mfcgan.fit import Settings, fit_manifold, sketch_size
 from .._mfcgan.measured import Measured
@@ -124,9 +126,10 @@ def denoise(
     rng = np.random.default_rng(rng)
 
     reading = Reading.of(cells)
-    chosen, sample = _sketch(cells, guide, reading, rows, rng)
-    guiding = None if guide is None else Measured(dense(guide.raw(chosen.rows)))
-    manifold, trained = fit_manifold(sample, chosen.weights, settings, rng, guiding)
+    with nullcontext() if settings.recipe.one_chart else own_threads():  # the paper's steps gain from torch's
+        chosen, sample = _sketch(cells, guide, reading, rows, rng)
+        guiding = None if guide is None else Measured(dense(guide.raw(chosen.rows)))
+        manifold, trained = fit_manifold(sample, chosen.weights, settings, rng, guiding)
     if reading.counting is None and reading.units.scale == "antibody_counts":
         # A log ratio follows its denominator even for an antibody that binds nothing.
         logged = Measured(np.log1p(dense(cells.raw(chosen.rows))))

@@ -34,7 +34,7 @@ class Reading:
     counting: Counting | None
 
     @classmethod
-    def of(cls, cells: Cells) -> "Reading":
+    def of(cls, cells: Cells) -> Reading:
         rows = cells.real if len(cells.real) else np.arange(cells.n_cells)
         sample = cells.raw(rows[uniform_rows(len(rows), 500, np.random.default_rng(0))])
         return cls(cells.units, find_counting(sample, cells.units.scale))
@@ -98,7 +98,7 @@ class FittedManifold:
 
     def with_batches(
         self, key: str, batches: pd.Categorical, cells: Cells, points: np.ndarray, rng: np.random.Generator
-    ) -> "FittedManifold":
+    ) -> FittedManifold:
         """The same manifold, with the effects of these batches measured on a sample of each."""
         rows = cells.real if len(cells.real) else np.arange(cells.n_cells)
         rows = rows_of_each(rows, batches.codes, BATCH_SAMPLE_SIZE, rng)

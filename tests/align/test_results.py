@@ -4,6 +4,7 @@ import logging
 import subprocess
 import sys
 
+import mudata
 import numpy as np
 import pandas as pd
 import pytest
@@ -130,12 +131,8 @@ def test_nothing_of_the_users_is_lost(panel, rna, aligned, use):
         scm.tl.translate(panel)
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning:mudata", "ignore:Cannot join columns")
+@pytest.mark.filterwarnings("ignore:var_names are not unique")
 def test_modalities_of_a_mudata(paired, use):
-    try:
-        import mudata
-    except TypeError:
-        pytest.skip("mudata 0.4 cannot be imported beside anndata 0.14")
     both = mudata.MuData({"protein": paired[0][:400].copy(), "rna": paired[1][:400].copy()})
     scm.tl.align(both["protein"], both["rna"])
     assert use.accuracy(both["rna"], both["protein"]) > 0.92

@@ -64,6 +64,13 @@ def test_numpy_error_settings_reach_the_blocks():
         assert map_blocks(np.log, np.zeros(8), "") == [-np.inf] * 8
 
 
+def test_blocks_work_in_inference_mode():
+    panel = scm.datasets.simulate(3000, 12)[0]
+    with torch.inference_mode():
+        found = scm.tl.sugar(panel).X
+    np.testing.assert_array_equal(found, scm.tl.sugar(panel).X)
+
+
 def test_results_do_not_depend_on_the_number_of_threads(contain, monkeypatch):
     monkeypatch.setattr(matrix, "MAX_BLOCK_ROWS", 64)
     simulated, results = scm.datasets.simulate(600, 600)[1], []

@@ -36,7 +36,7 @@ def test_module_coherence_matches_other_implementations(filled):
     edges = [np.linspace(column.min(), column.max(), 9)[1:-1] for column in values[:800].T]
     for stage, x in {"before": values[:800], "after": values}.items():
         assert scores[f"correlation_{stage}"] == pytest.approx(np.corrcoef(x.T)[0, 1], abs=1e-5)
-        bits = mutual_info_score(*map(np.digitize, x.T, edges)) / np.log(2)
+        bits = mutual_info_score(*map(np.digitize, x.T, edges, strict=False)) / np.log(2)
         assert scores[f"mutual_information_{stage}"] == pytest.approx(bits, abs=1e-3)
     assert scores["correlation_after"] > scores["correlation_before"] + 0.1
 

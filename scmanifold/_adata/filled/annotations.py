@@ -48,6 +48,7 @@ def extend_obsm(
 ) -> dict[str, Any]:
     """Places for the new cells in the `X_*` embeddings and `use_rep`, and missing values in every other entry."""
     extended = {}
+    values: Any
     for key, values in adata.obsm.items():
         values = values.compute() if is_dask(values) else values
         embedding = key == use_rep or (key.startswith("X_") and "spatial" not in key.lower())

@@ -50,7 +50,11 @@ def read_matrices(adata: AnnData, n_new: int) -> list[Matrix]:
     for slot, source in sources.items():
         values = source if sp.issparse(source) else take_rows(source, slice(None))
         container = next((kind for kind in _SPARSE if isinstance(values, kind)), sp.csr_matrix)
-        features = _raw_features(adata) if slot[0] == "raw" else np.arange(adata.n_vars)
+        features = (
+            _raw_features(adata, adata.raw.var_names)
+            if slot[0] == "raw" and adata.raw is not None
+            else np.arange(adata.n_vars)
+        )
         values = sp.csr_matrix(values) if sp.issparse(values) else np.asarray(values)
         matrices.append(Matrix(slot, values, features, container))
     return matrices
@@ -67,8 +71,7 @@ def _bytes_per_row(matrix: Any) -> float:
     return size / sample.shape[0]
 
 
-def _raw_features(adata: AnnData) -> np.ndarray:
-    names = adata.raw.var_names
+def _raw_features(adata: AnnData, names: pd.Index) -> np.ndarray:
     if names.equals(adata.var_names):
         return np.arange(adata.n_vars)
     places = pd.Series(np.arange(adata.n_vars), adata.var_names)[~adata.var_names.duplicated()].reindex(names)

@@ -10,6 +10,7 @@ import numpy as np
 from anndata import AnnData
 
 from ..._geometry.arrays import Block
+from ..._geometry.blocks import own_threads
 from ..._sugar.outliers import Evidence
 from ..._sugar.plan import Generation
 from ..cells import Cells, read_cells
@@ -47,6 +48,7 @@ class Source:
         return Evidence(self.space.residuals, self.space.misfits, contrasts, flagged, doublets, depths)
 
 
+@own_threads()
 def load_source(
     adata: AnnData,
     geometry: Cells,
@@ -78,6 +80,7 @@ def describe_real_cells(adata: AnnData, real: np.ndarray, generation: Generation
     return {f"{key}_density": density, f"{key}_level": level, f"{key}_outlier": outlier}
 
 
+@own_threads()
 def with_generated_cells(
     adata: AnnData,
     source: Source,
