@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-GENERATED = "sugar_generated"
-
 
 def some(names: Iterable[object], limit: int = 5) -> str:
     """The first few names, for a message."""
@@ -17,12 +15,17 @@ def some(names: Iterable[object], limit: int = 5) -> str:
     return ", ".join(first[:limit] + ["..."] * (len(first) > limit))
 
 
+def generation_keys(adata: AnnData) -> list[str]:
+    """Each `key_added` under which cells are flagged as generated."""
+    keys = [name.removesuffix("_generated") for name in map(str, adata.obs.columns) if name.endswith("_generated")]
+    return [key for key in keys if key == "sugar" or f"{key}_parent" in adata.obs]
+
+
 def real_cells(adata: AnnData) -> np.ndarray:
     """Rows that `sugar` did not generate, under any `key_added`."""
     generated = np.zeros(adata.n_obs, bool)
-    for key in map(str, adata.obs.columns):
-        if key == GENERATED or (key.endswith("_generated") and key.removesuffix("generated") + "parent" in adata.obs):
-            generated |= adata.obs[key].isin([True, "True"]).to_numpy()  # concatenation leaves NaN or text
+    for key in generation_keys(adata):
+        generated |= adata.obs[f"{key}_generated"].isin([True, "True"]).to_numpy()  # concatenation leaves NaN or text
     return np.flatnonzero(~generated)
 
 
@@ -69,7 +72,13 @@ def read_fit_rows(adata: AnnData, key: str | None, min_cells: int, name: str = "
     return rows
 
 
+def require_text_names(adata: AnnData, name: str) -> None:
+    if adata.obs_names.dtype.kind in "iuf":
+        raise TypeError(f"{name} has numbers for cell names. Set `{name}.obs_names = {name}.obs_names.astype(str)`.")
+
+
 def require_unique_cells(adata: AnnData, name: str = "adata") -> None:
+    require_text_names(adata, name)
     if not adata.obs_names.is_unique:
         repeated = adata.obs_names[adata.obs_names.duplicated()]
         raise ValueError(f"{name} has repeated cell names ({some(repeated)}). Call `obs_names_make_unique()` on it.")

@@ -18,6 +18,7 @@ from .annotations import real_cells, some
 from .matrix import Columns, block_rows, map_rows, select_matrix, take_rows
 from .scales import detect_scale
 from .units import SCALES, Units, fit_units
+from .write import warn_of_view
 
 logger = logging.getLogger("scmanifold")
 
@@ -122,6 +123,7 @@ def read_representation(adata: AnnData, use_rep: str | None, name: str = "adata"
 
 
 def require_anndata(adata: object, name: str) -> None:
+    """Afterwards `obs` and `var` are data frames, even if they were lazy."""
     if not isinstance(adata, AnnData):
         hint = " Pass one modality, such as mdata['rna']." if hasattr(adata, "mod") else ""
         raise TypeError(f"{name} must be an AnnData, not {type(adata).__name__}.{hint}")
@@ -130,6 +132,8 @@ def require_anndata(adata: object, name: str) -> None:
     for slot in ("obs", "var"):
         if not isinstance(table := getattr(adata, slot), pd.DataFrame):  # from `anndata.experimental.read_lazy`
             logger.info("Loading %s.%s into memory. The matrices stay on disk.", name, slot)
+            if adata.is_view:
+                warn_of_view(5)
             setattr(adata, slot, table.to_memory())
 
 

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 import torch
 from anndata import AnnData
@@ -33,8 +32,7 @@ def select_matrix(adata: AnnData, layer: str | None, use_rep: str | None, name: 
         matrix, label = getattr(adata, slot)[key], f"{name}.{slot}[{key!r}]"
     if matrix is None:
         raise ValueError(f"{label} is None. Name the values to use with `layer`.")
-    if isinstance(matrix, pd.DataFrame):
-        matrix = matrix.to_numpy()
+    matrix = bare(matrix)
     if len(matrix.shape) != 2 or 0 in matrix.shape:
         raise ValueError(f"{label} is empty or not a table of cells by features: its shape is {matrix.shape}.")
     if matrix.dtype.kind not in "biuf":
@@ -46,8 +44,22 @@ def select_matrix(adata: AnnData, layer: str | None, use_rep: str | None, name: 
     return matrix, label
 
 
+def bare(matrix: Any) -> Any:
+    """The values of a table or of an xarray, without the names."""
+    if hasattr(matrix, "columns"):
+        return in_memory(matrix).to_numpy()
+    return matrix.data if hasattr(matrix, "coords") else matrix
+
+
 def is_dask(matrix: Any) -> bool:
     return hasattr(matrix, "__dask_graph__")
+
+
+def in_memory(entry: Any) -> Any:
+    """An entry of an object from `anndata.experimental.read_lazy`, loaded. Others are passed through."""
+    if type(entry) is dict:
+        return {key: in_memory(value) for key, value in entry.items()}
+    return entry.to_memory() if hasattr(entry, "to_memory") else entry.compute() if is_dask(entry) else entry
 
 
 def device_for_blocks(matrix: Any, device: torch.device | str) -> torch.device | str:

@@ -4,13 +4,20 @@ from pathlib import Path
 
 import psutil
 
+from .._geometry.threads import pool_size
+
+BYTES_PER_THREAD = 200_000_000  # for a block and the steps on it
 CONTAINER_LIMITS = [Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")]
 
 
 def require_memory(n_bytes: float, what: str, advice: str) -> None:
     """Raise a MemoryError that states the size of `what`, followed by `advice`."""
-    if n_bytes > 2**24 and n_bytes > (free := free_memory()):
-        raise MemoryError(f"{what} would take {n_bytes / 1e9:.2f} GB, and {free / 1e9:.2f} GB are free. {advice}")
+    working = min(3 * n_bytes, BYTES_PER_THREAD * pool_size())
+    if n_bytes > 2**24 and n_bytes + working > (free := free_memory()):
+        raise MemoryError(
+            f"{what} would take {n_bytes / 1e9:.2f} GB, and {free / 1e9:.2f} GB are free, of which the work needs "
+            f"{working / 1e9:.2f} GB. {advice}"
+        )
 
 
 def free_memory() -> int:

@@ -55,11 +55,16 @@ def load[T](adata: AnnData, key: str, kind: type[T], call: str, name: str = "ada
 
 
 def read_field(adata: AnnData, slot: str, key: str, call: str, name: str = "adata") -> Any:
-    """A result that `call` wrote, such as `obsm["X_magan"]`."""
+    """A result that `call` wrote, such as `obs["magan_support"]`."""
     require_anndata(adata, name)
     if key not in getattr(adata, slot):
         raise KeyError(f"{name}.{slot} has no {key!r}. Run `{call}` first.")
     return getattr(adata, slot)[key]
+
+
+def read_array(adata: AnnData, key: str, call: str, name: str = "adata") -> np.ndarray:
+    """An `obsm` entry that `call` wrote, in memory."""
+    return np.asarray(read_field(adata, "obsm", key, call, name), np.float32)
 
 
 def require_unchanged(again: np.ndarray, stored: np.ndarray, tolerance: float, label: str, call: str) -> None:

@@ -13,11 +13,7 @@ def write_results(*targets: tuple[AnnData, Fields]) -> None:
     """Write to each object, and put everything back if that fails or is interrupted."""
     for adata, _ in targets:
         if adata.is_view:
-            warnings.warn(
-                "The object is a view. It becomes a copy to take the results, and its parent gets nothing.",
-                ImplicitModificationWarning,
-                stacklevel=3,
-            )
+            warn_of_view(4)
             adata.uns = dict(adata.uns)  # setting a slot turns a view into a copy
     undo = []
     try:
@@ -30,6 +26,14 @@ def write_results(*targets: tuple[AnnData, Fields]) -> None:
         for change in reversed(undo):
             _set(*change)
         raise
+
+
+def warn_of_view(stacklevel: int) -> None:
+    warnings.warn(
+        "The object is a view. It becomes a copy to take the results, and its parent gets nothing.",
+        ImplicitModificationWarning,
+        stacklevel=stacklevel,
+    )
 
 
 def _set(adata: AnnData, slot: str, key: str, value: Any) -> None:

@@ -28,6 +28,11 @@ def columns_of(block: Block, positions: np.ndarray) -> Block:
     return block[:, positions] if sp.issparse(block) else np.take(block, positions, 1)
 
 
+def steady_product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """In float32, BLAS rounds a block's last rows differently, and a fit would depend on how the cells are chunked."""
+    return (rows @ matrix.astype(np.float64)).astype(np.float32)
+
+
 def row_sums(block: Block) -> np.ndarray:
     return np.asarray(block.sum(axis=1)).ravel()
 

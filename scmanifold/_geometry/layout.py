@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from .blocks import own_threads
 from .neighbors import nearest, nearest_others
 from .sketch import sketch
+from .threads import own_threads
 
 N_LANDMARKS = 900
 N_NEIGHBORS = 30

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from .arrays import Block, columns_of, dense, moments, with_data
+from .arrays import Block, columns_of, dense, moments, steady_product, with_data
 
 CLIP = 10.0  # standard deviations
 MAX_FEATURES = 2000
@@ -32,7 +32,7 @@ class Reduction:
     def project(self, values: Block) -> np.ndarray:
         """From the selected features alone."""
         if not sp.issparse(values):
-            return np.clip((values - self.mean) / self.spread, -self.clip, self.clip) @ self.components
+            return steady_product(np.clip((values - self.mean) / self.spread, -self.clip, self.clip), self.components)
         loadings = self.components / self.spread[:, None]
         if self.clip < np.inf:
             ceiling = self.mean + self.clip * self.spread
@@ -71,7 +71,7 @@ def leading_axes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Squared singular values, and features by axes, by subspace iteration (Halko, Martinsson and Tropp 2011).
 
-    scikit-learn's version alternates between NumPy's and SciPy's BLAS, whose threads contend. It takes twice as long.
+    One QR for each pair of products is enough for float32.
     """
     basis = np.random.default_rng(rng.integers(2**31)).standard_normal((values.shape[1], n_axes + 10), np.float32)
     for _ in range(n_rounds):

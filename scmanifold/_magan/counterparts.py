@@ -13,7 +13,8 @@ from .guide import Guide
 from .sorting import above_background
 from .transport import cosine_cost
 
-# Logistic regressions of the signs below, on blood, marrow, CyTOF and simulated cells with each major type removed in
+MOVED, REGRET, FURTHER, RIVALS_ELSEWHERE, CLASHES = range(5)  # the signs
+# Logistic regressions of the signs, on blood, marrow, CyTOF and simulated cells with each major type removed in
 # turn. The intercept was set for under 2% of false alarms, with reversed shares among the cases.
 SLOPES, LINEAGE_SLOPES, INTERCEPT = (6.7, -17.2, -8.5, 2.6, 0.0), (7.65, -9.9, -9.7, 1.35, -5.2), 8.2
 LARGE_SHARE = 0.38  # of a side: the clashes of such a population count twice
@@ -50,10 +51,15 @@ def has_counterpart(guide: Guide, samples: Sequence[Sample]) -> list[Tensor]:
             # A large population sets the level that moved mass is compared with, so its clashes must count for more.
             share = (1 / populations[side].square().sum(1) / len(sample.rows)).clamp(max=0.5)
             weight = 1 + (share / LARGE_SHARE) ** 2
-            signs[side][:, 4] = weight * needless_clashes(clashes.T if side else clashes, sample.matches)
-    return [
-        torch.sigmoid(population @ (x @ slopes) + INTERCEPT) for population, x in zip(populations, signs, strict=True)
-    ]
+            signs[side][:, CLASHES] = weight * needless_clashes(clashes.T if side else clashes, sample.matches)
+    signs, supports = [population @ x for population, x in zip(populations, signs, strict=True)], []
+    for side, (domain, sample) in enumerate(zip(guide.domains, samples, strict=True)):
+        evidence = signs[side] @ slopes
+        if guide.few:  # what the links mark is costly to match, and so moves little mass on both sides
+            evidence *= (signs[1 - side][sample.matches, MOVED].mean(1) + 0.5).clamp(max=0).mul(2).exp()
+        vouched = populations[side] @ (domain.labels[sample.rows] >= 0).float()  # by a label that both sides use
+        supports.append(torch.maximum(torch.sigmoid(evidence + INTERCEPT), vouched))
+    return supports
 
 
 def _populations(cells: Tensor, marks: Tensor | None = None) -> Tensor:
@@ -66,7 +72,7 @@ def _populations(cells: Tensor, marks: Tensor | None = None) -> Tensor:
 
 
 def _signs(guide: Guide, samples: Sequence[Sample], levels: Sequence[Tensor]) -> list[Tensor]:
-    """For each side, cells by signs. The last is left at 0."""
+    """For each side, cells by signs. `CLASHES` is left at 0."""
     costs = None if guide.few else _link_costs(guide, samples, levels)
 
     def of_side(side: int) -> Tensor:
@@ -74,19 +80,19 @@ def _signs(guide: Guide, samples: Sequence[Sample], levels: Sequence[Tensor]) ->
         signs = cells.new_zeros((len(cells), len(SLOPES)))
         moved = received[near].mean(1)
         low, middle, high = moved.quantile(moved.new_tensor([0.4, 0.6, 0.85]))
-        signs[:, 0] = ((moved - middle) / (high - low + 0.2)).clamp(-8, 0)
+        signs[:, MOVED] = ((moved - middle) / (high - low + 0.2)).clamp(-8, 0)
         if costs is not None:
             worst_link, profile, level = (cost.T if side else cost for cost in costs)
             rivals, best = _rivals(worst_link, matches)
             regret = (worst_link.gather(1, matches).mean(1) - best)[near].mean(1)
-            signs[:, 1] = regret - regret.quantile(0.3)
+            signs[:, REGRET] = regret - regret.quantile(0.3)
             # A marker that is off on a whole side stays off in a profile, and is stretched into noise in a level.
             # Rivals that are further away by profiles than by levels are therefore the mark of a missing population.
             far, usual = ((cells - cells[_rivals(cost, matches)[0]].mean(1)).norm(dim=1) for cost in (profile, level))
-            signs[:, 2] = (far - usual).clamp(-0.3, 0.3)
+            signs[:, FURTHER] = (far - usual).clamp(-0.3, 0.3)
             # Rivals that are matched elsewhere are no threat: they only show that a link is poor.
             images = normalize(normalize(samples[1 - side].smooth, dim=1)[matches].mean(1), dim=1)
-            signs[:, 3] = torch.sigmoid(4 - 10 * (images[rivals] @ images[..., None])).mean((1, 2))
+            signs[:, RIVALS_ELSEWHERE] = torch.sigmoid(4 - 10 * (images[rivals] @ images[..., None])).mean((1, 2))
         return signs
 
     return map_blocks(of_side, (0, 1), "Trust")

@@ -28,7 +28,6 @@ LINKED_GENE_SCALE = 1.5  # times the spread of the last component
 class Fitted:
     mappers: tuple[Mapper, Mapper]
     history: dict[str, np.ndarray]
-    link_weights: np.ndarray
     assessment: Assessment
 
 
@@ -60,13 +59,12 @@ def fit_alignment(
     else:
         trained = Trainer(guide, (a, b), replace(recipe, matched=False), rng).directly()
     embedded = trained.heads[0](trained.joined[0]), trained.heads[1](trained.joined[1])
-    assessment = assess(guide, embedded, first, rng)
+    assessment = assess(guide, embedded, first, recipe.loss_weights["correspondence"] > 0, rng)
     if space is not None:
         trained = replace(trained, heads=(trained.heads[0], _head_into(to_tensor(space, device), trained, embedded)))
     widths = a.shape[1], b.shape[1]
     mapper_a, mapper_b = (_mapper(trained, s, widths, to_inputs[s], assessment.landmarks[s]) for s in (0, 1))
-    weights = to_array(guide.weights[: guide.n_markers])
-    return Fitted((mapper_a, mapper_b), trained.gan.history.arrays(), weights, assessment)
+    return Fitted((mapper_a, mapper_b), trained.gan.history.arrays(), assessment)
 
 
 def _input_map(domain: Domain) -> Affine:

@@ -12,6 +12,7 @@ from .domain import Domain, Knowledge, Ranges
 from .transport import cosine_cost
 
 FEW_LINKS = 3
+PAIRS_PER_LINK = 4  # which match about as many cells rightly
 MAX_ANCHORS = 128
 MIN_ANGULAR_DIMENSIONS = 6  # in fewer, cells far apart often lie in the same direction
 RNA_KEEP = 0.4  # of a cell's own value beside its neighbours'
@@ -50,8 +51,12 @@ class Guide:
         if self.same_kind and self.n_markers > FEW_LINKS:
             self.working = _working_markers(domains)
             weights[: self.n_markers] *= self.working[0] * self.working[1] + 1e-3
+        failed = (self.working[0] * self.working[1] < 0.5).tolist()
+        lineage = [column for column in knowledge.lineage if not failed[column]]
+        self.lineage = lineage if len(lineage) >= MIN_MARKERS else []
+        if all(domain.side.is_rna for domain in domains):
+            weights[self.lineage] *= 2  # a cell's state moves hundreds of genes, and its lineage only these
         self.weights = normalize(torch.ones_like(weights) if self.few else weights, dim=0)
-        self.lineage = list(knowledge.lineage) if len(knowledge.lineage) >= MIN_MARKERS else []
         # Among many faint transcripts, the one or two that part CD4 from CD8 T cells would hardly count.
         faint = self.lineage and not (self.same_kind or self.sorted)
         self.clashing = avoidable_factors(domains, self.lineage) if faint else None
@@ -78,6 +83,13 @@ class Guide:
             labels_a, labels_b = domain_a.labels[rows_a][..., None], domain_b.labels[rows_b][..., None, :]
             cost += LABEL_PENALTY * ((labels_a != labels_b) & (labels_a >= 0) & (labels_b >= 0))
         return cost
+
+    @property
+    def amount(self) -> float:
+        """How much there is to go on, in links."""
+        n_labels = int(self.domains[0].labels.max()) + 1
+        n_read = min(domain.custom.shape[1] for domain in self.domains)
+        return self.n_markers + n_labels + n_read + self.n_anchors / PAIRS_PER_LINK
 
     def smoothed(self, side: int) -> Tensor:
         """That side's links at the scale of populations."""

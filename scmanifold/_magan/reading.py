@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import block_diag
 
 from .._geometry.arrays import Block, dense, moments
 from .._geometry.reduction import Reduction, fit_reduction, most_variable
@@ -21,31 +23,38 @@ def fit_components(values: Block, rng: np.random.Generator, *, is_rna: bool, sta
     return replace(reduction, components=reduction.components / np.sqrt(reduction.variances.sum() + 1e-20))
 
 
-def link_matrices(
-    values: Sequence[Block], averages: Sequence[sp.csc_matrix], rng: np.random.Generator
-) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
-    """The links in use, and for each side its linked features and the matrix that takes them to link columns.
+class LinkColumns(NamedTuple):
+    used: np.ndarray  # which links
+    lineage: tuple[int, ...]  # the columns that are lineage markers
+    matrices: list[tuple[np.ndarray, np.ndarray]]  # for each side: its linked features, and from those to the columns
 
-    `averages` are features by links. Thousands of links, as between two RNA data sets, are pooled into components.
+
+def link_columns(
+    values: Sequence[Block], averages: Sequence[sp.csc_matrix], lineage: np.ndarray, rng: np.random.Generator
+) -> LinkColumns:
+    """One column for each link that varies on both sides. `averages` are features by links; `lineage` is a mask.
+
+    Thousands of links, as between two RNA data sets, are pooled into components, beside the lineage markers.
     """
     linked = [x @ average for x, average in zip(values, averages, strict=True)]
     (mean_a, variance_a), (mean_b, variance_b) = map(moments, linked)
-    kept = np.flatnonzero((variance_a > 1e-12 * mean_a**2) & (variance_b > 1e-12 * mean_b**2))
-    matrices = [average[:, kept] for average in averages]
-    pooling = [np.eye(len(kept), dtype=np.float32)] * 2 if len(kept) <= MAX_LINKS else None
-    if pooling is None:
+    single = np.flatnonzero((variance_a > 1e-12 * mean_a**2) & (variance_b > 1e-12 * mean_b**2))
+    pooled, poolings = single[:0], [np.empty((0, 0), np.float32)] * 2
+    if len(single) > MAX_LINKS:
         variance = np.sqrt(variance_a * variance_b)
-        kept = kept[np.sort(most_variable((mean_a + mean_b)[kept], variance[kept], N_POOLED_LINKS))]
-        scales = [(v[kept] ** -0.5).astype(np.float32) for v in (variance_a, variance_b)]
-        scores = [dense(x[:2000][:, kept]) * scale for x, scale in zip(linked, scales, strict=True)]
-        joint = fit_reduction(
-            np.vstack([x - x.mean(0) for x in scores]).clip(-10, 10), N_LINK_COMPONENTS, rng, standardize=False
-        )
-        kept = kept[joint.features]
-        matrices = [average[:, kept] for average in averages]
-        pooling = [scale[joint.features, None] * joint.components for scale in scales]
-    features = [np.unique(matrix.indices).astype(np.int64) for matrix in matrices]
-    return kept, [(f, matrix[f] @ pool) for f, matrix, pool in zip(features, matrices, pooling, strict=True)]
+        pooled = single[np.sort(most_variable((mean_a + mean_b)[single], variance[single], N_POOLED_LINKS))]
+        scales = [(v[pooled] ** -0.5).astype(np.float32) for v in (variance_a, variance_b)]
+        scores = [dense(x[:2000][:, pooled]) * scale for x, scale in zip(linked, scales, strict=True)]
+        scores = [np.clip(x - x.mean(0), -10, 10) for x in scores]
+        joint = fit_reduction(np.vstack(scores), N_LINK_COMPONENTS, rng, standardize=False)
+        single, pooled = single[lineage[single]], pooled[joint.features]
+        poolings = [scale[joint.features, None] * joint.components for scale in scales]
+    matrices = []
+    for average, pooling in zip(averages, poolings, strict=True):
+        matrix = average[:, np.r_[single, pooled]]
+        features = np.unique(matrix.indices).astype(np.int64)
+        matrices.append((features, matrix[features] @ block_diag(np.eye(len(single), dtype=np.float32), pooling)))
+    return LinkColumns(np.union1d(single, pooled), tuple(np.flatnonzero(lineage[single]).tolist()), matrices)
 
 
 def fit_decoder(inputs: np.ndarray, values: Block, weights: np.ndarray) -> Affine:

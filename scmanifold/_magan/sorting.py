@@ -10,6 +10,7 @@ from .domain import Domain
 MIN_MARKERS = 8
 MAX_DIVERSITY = 0.33  # of the other side's
 MAX_SPREAD = 0.4  # share of the other side's variance that the nearest cells of sorted RNA span
+MIN_RNA_CELLS = 100  # among fewer, neighbours are mostly chance, and smoothing makes any cells look alike
 MIN_UNREACHED = 0.3  # share of the other side's cells
 
 
@@ -26,7 +27,7 @@ def focus_on_sorted_side(domains: tuple[Domain, Domain]) -> list[Tensor] | None:
     broad = int(diversity[1] > diversity[0])
     narrow, domain = domains[1 - broad], domains[broad]
     uniform = diversity[1 - broad] <= MAX_DIVERSITY * diversity[broad]
-    if not uniform and not narrow.side.is_rna:
+    if len(narrow.mass) < MIN_RNA_CELLS if narrow.side.is_rna else not uniform:
         return None
     found = nearest_tensors(profiles[1 - broad], profiles[broad], 10)[0]
     # Sampling noise makes even one population's RNA profiles diverse, but their nearest cells still lie together.

@@ -51,7 +51,7 @@ class Trainer:
         guide, n_steps = self.guide, self.recipe.n_steps
         smooth = [domain.smooth(x, 0.5) for domain, x in zip(guide.domains, self.inputs, strict=True)]
         embedded = first.consensus()
-        for phase, steps in enumerate(progress(np.array_split(np.arange(n_steps), N_PLANS), "Aligning")):
+        for phase, steps in enumerate(np.array_split(np.arange(n_steps), N_PLANS)):
             rows, masses, plan = self._plan(embedded, first)
             moved = plan.sum(1), plan.sum(0)
             targets = map_blocks(partial(self._targets, rows, plan), (0, 1), "Barycentres")
@@ -63,7 +63,7 @@ class Trainer:
             draws = [self._draw(moved[s] / masses[s].sqrt(), len(steps)) for s in (0, 1)]
             noise = [self._padded(2 * (x - y))[r] for x, y, r in zip(self.inputs, smooth, rows, strict=True)]
             cells = [x[r] for x, r in zip(self.padded, rows, strict=True)]
-            for step, in_a, in_b in zip(steps, *draws, strict=True):
+            for step, in_a, in_b in zip(progress(steps, "Aligning"), *draws, strict=True):
                 shown = (
                     torch.stack([noise[1][in_b], noise[0][in_a]]) if self.recipe.loss_weights["adversarial"] else None
                 )

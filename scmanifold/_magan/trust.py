@@ -20,6 +20,8 @@ from .transport import transport
 N_LANDMARKS = 1200
 N_NEIGHBORS = 10
 STRUCTURE_CREDIT = 0.6  # how far a match that only the data's shape supports is believed, when all runs agree on it
+# With no link, one and two. Given so little, runs agree on wrong matches too, so only the amount shows the risk.
+CEILINGS = (0.35, 0.5, 1.0)
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,9 @@ class Assessment:
     shuffling: Shuffling
 
 
-def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, rng: np.random.Generator) -> Assessment:
+def assess(
+    guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, guided: bool, rng: np.random.Generator
+) -> Assessment:
     """Score a sample of each side. Support is low without a counterpart; confidence also for a match between types."""
     domains, shuffling = guide.domains, against_shuffled(guide, rng)
     rows, masses = zip(*(domain.sample(N_LANDMARKS, rng) for domain in domains), strict=True)
@@ -48,6 +52,7 @@ def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, r
         guide, [Sample(*fields) for fields in zip(rows, smooth, received, near, across, strict=True)]
     )
     settled = _settled_by_links(guide, rows, states, across) if guide.few and len(guide.weights) else None
+    ceiling = float(np.interp(guide.amount if guided else 0, (0, 1, 2), CEILINGS))
 
     def score(side: int) -> tuple[Landmarks, np.ndarray]:
         domain = domains[side]
@@ -62,7 +67,7 @@ def assess(guide: Guide, embedded: tuple[Tensor, Tensor], first: Match | None, r
                 * (0.5 + 0.5 * (respected / 0.85).clamp(max=1))
             )
         trusted = 0.5 if shuffling.doubtful else 0.85 if guide.sorted else 1
-        support = supports[side] * sure * trusted
+        support = (supports[side] * sure * trusted).clamp(max=ceiling)
         scores = torch.stack([support, support * (0.98 * image.norm(dim=1)).clamp(min=0.4)], 1)
         reach = float(distances[side][:, 1:4].mean(1).quantile(0.9)) + 1e-3
         share = freely[side][near[side]].mean(1).exp()[nearest_tensors(domain.coordinates, points[side], 30)[0]].mean(1)

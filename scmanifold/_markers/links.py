@@ -1,11 +1,12 @@
 """Links: features of two objects that measure the same thing."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from .features import is_ensembl
+from .lineages import lineage_features
 from .lookup import Features, Positions, positions_by_key, target_of
 from .parse import marker_of, read_marker
 
@@ -21,11 +22,20 @@ class Link:
     a: tuple[int, ...]
     b: tuple[int, ...]
     sign: float = 1.0
+    lineage: bool = field(default=False, compare=False)  # both ends are markers that tell lineages apart
 
 
 def find_links(var_a: pd.DataFrame, var_b: pd.DataFrame, shared: Shared) -> list[Link]:
     """The links that `shared` asks for: all (None), some by name, or those that a mapping or a table spells out."""
     a, b = Features(var_a), Features(var_b)
+    links, in_a, in_b = _asked_links(a, b, shared), lineage_features(a), lineage_features(b)
+    return [
+        replace(x, lineage=True) if x.sign > 0 and in_a.intersection(x.a) and in_b.intersection(x.b) else x
+        for x in links
+    ]
+
+
+def _asked_links(a: Features, b: Features, shared: Shared) -> list[Link]:
     if shared is None:
         return _all_links(a, b)
     if isinstance(shared, pd.DataFrame):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from .._geometry.blocks import own_threads
 from .._geometry.kernels import POPULATION_SHARE
 from .._geometry.neighbors import Neighbors
+from .._geometry.threads import own_threads
 from .degree import Density, dilution, measure_density, noise_correction
 from .graph import Search, product, subgraph
 from .level import generation_level, whole_numbers

@@ -82,7 +82,7 @@ def held_out_markers(
     True
     """
     require_choice(hide_from, "hide_from", (None, "a", "b"))
-    require_count(n_folds, "n_folds")
+    require_count("None" if n_folds is None else n_folds, "n_folds")
     settings, target, rng = (
         read_recipe(recipe, loss_weights, max_steps),
         pick_device(device),
@@ -107,6 +107,7 @@ def held_out_markers(
         r[folds == fold] = column_correlations(truth[:, folds == fold], np.column_stack(predicted))
 
     map_blocks(score, range(folds.max() + 1), "Held-out markers")
+    r[np.ptp(truth, axis=0) == 0] = np.nan
     return pd.DataFrame({"r": r, "fold": folds}, index=pd.Index([link.name for link in tested], name="marker"))
 
 

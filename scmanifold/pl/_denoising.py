@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection
 from .. import tl
 from .._adata.annotations import find_cells, read_groups
 from .._adata.matrix import Columns, map_rows, select_matrix
-from .._adata.store import read_field
+from .._adata.store import read_array, read_field
 from .._geometry.arrays import dense
 from .._geometry.neighbors import nearest
 from .._geometry.sketch import spread_out
@@ -179,7 +179,7 @@ def tangents(
     >>> scm.tl.denoise(panel)
     >>> axes = scm.pl.tangents(panel)
     """
-    points = np.asarray(read_field(adata, "obsm", f"X_{fit_key}", "scm.tl.denoise"))
+    points = read_array(adata, f"X_{fit_key}", "scm.tl.denoise")
     embedding, name = read_embedding(adata, basis, f"X_{fit_key}")
     shown = shown_rows(adata.n_obs)
     if cells is None:

@@ -8,7 +8,7 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 
 from .._adata.annotations import read_groups, real_cells
-from .._adata.store import read_field
+from .._adata.store import read_array, read_field
 from ..tl._aligned import CALL
 from ._alignment import MAX_GROUPS, flatten, label_picture
 from ._common import (
@@ -65,7 +65,7 @@ def confidence(
     groups = None if groupby is None else _read_labels(adata, groupby, "groupby")
     shown, real = shown_rows(adata.n_obs, None if groups is None else groups.codes), real_cells(adata)
     if basis in (fit_key, f"X_{fit_key}") or (basis is None and "X_umap" not in adata.obsm):
-        (points,), name = flatten([np.asarray(read_field(adata, "obsm", f"X_{fit_key}", CALL))], [shown]), "t-SNE"
+        (points,), name = flatten([read_array(adata, f"X_{fit_key}", CALL)], [shown]), "t-SNE"
     else:
         points, name = read_embedding(adata, basis, "X_umap")
         points = points[shown]

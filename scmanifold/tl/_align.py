@@ -11,7 +11,7 @@ from anndata import AnnData
 from .._adata.annotations import require_key
 from .._adata.store import pack
 from .._adata.write import Fields, write_results
-from .._geometry.blocks import own_threads
+from .._geometry.threads import own_threads
 from .._magan.model import Mapped
 from .._markers import find_links
 from .._markers.links import Shared
@@ -135,7 +135,7 @@ def align(
     with own_threads() if settings.matched else nullcontext():  # the paper's steps gain from torch's
         result = run_alignment(inputs, evidence, settings, rng, target, b_order=b_order, space=space)
     if has_few_links(result, evidence):
-        warn_of_few_links(inputs, result.links, shared)
+        warn_of_few_links(inputs, result.links, len(evidence.pairs), shared)
     warn_if_no_better_than_shuffled(result)
 
     entry = pack(

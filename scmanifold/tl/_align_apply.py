@@ -14,7 +14,7 @@ from .._adata.cells import Cells, read_cells, read_representation
 from .._adata.events import suspect_events
 from .._adata.matrix import Columns, map_rows
 from .._adata.scales import MAX_TRANSFORMED
-from .._adata.store import read_field, require_unchanged
+from .._adata.store import read_array, require_unchanged
 from .._adata.units import Units
 from .._geometry.arrays import Block, dense, moments
 from .._geometry.reduction import most_variable
@@ -86,7 +86,7 @@ def read_unchanged(adata: AnnData, side: SideModel, key: str, name: str) -> Cell
             codes = side.batch_codes(batches.categories)[batches.codes[rows]]
             features = side.batch_shifts(features, codes)
         again = side.mapper.split(side.mapper(features)).embedding
-    stored = np.asarray(read_field(adata, "obsm", f"X_{key}", CALL, name))[rows]
+    stored = read_array(adata, f"X_{key}", CALL, name)[rows]
     label = cells.label if side.batch_shifts is None else f"{cells.label} or {name}.obs[{side.batch_key!r}]"
     require_unchanged(again, stored, TOLERANCE, label, CALL)
     return cells

@@ -11,12 +11,13 @@ import torch
 
 from .._adata.annotations import require_choice, require_count, some
 from .._geometry.sketch import uniform_rows
+from .._magan.coverage import sample_coverage
 from .._magan.domain import Knowledge
 from .._magan.fit import Fitted, fit_alignment
 from .._magan.guide import FEW_LINKS
 from .._magan.model import Mapped
 from .._magan.recipes import RECIPES, UNGUIDED_WEIGHTS, Recipe
-from .._markers import Link, marks_lineage
+from .._markers import Link
 from .._training.loop import merge_loss_weights
 from ._align_apply import map_cells
 from ._align_inputs import Input, read_loss
@@ -73,13 +74,11 @@ def run_alignment(
 ) -> Result:
     """With `b_order` the model also corrects B's values. `space` is an embedding of A to map B into."""
     loss, custom = read_loss(inputs, evidence.loss)
-    encoders, links = fit_encoders(inputs, evidence.links, rng)
+    encoders, links, lineage = fit_encoders(inputs, evidence.links, rng)
     if not links and evidence.only_links and recipe.loss_weights["correspondence"]:
         raise ValueError(_nothing_to_go_on(inputs, evidence))
     pairs = evidence.pairs[uniform_rows(len(evidence.pairs), MAX_PAIRS, rng)]
     a, b = (sketch_side(inputs[s], encoders[s], pairs[:, s], evidence.labels[s], custom[s], rng) for s in (0, 1))
-    pooled = a.side.markers.shape[1] < len(links)
-    lineage = () if pooled else tuple(column for column, link in enumerate(links) if marks_lineage(link))
     paired = np.column_stack([a.rows.searchsorted(pairs[:, 0]), b.rows.searchsorted(pairs[:, 1])])
     knowledge = Knowledge(paired, loss, lineage)
     fitted = fit_alignment((a.side, b.side), knowledge, recipe, rng, device, None if space is None else space[a.rows])
@@ -95,6 +94,9 @@ def run_alignment(
     if b_order is not None:
         correction = fit_replicates(sketches, models, images, fitted.assessment.mixtures, b_order, rng)
     models = [with_unbiased_counts(models[s], sketches[s], images[1 - s], sketches[1 - s].side.weights) for s in (0, 1)]
+    joint = mapped[0].embedding if space is None else space, mapped[1].embedding
+    for s in (0, 1):
+        models[s] = replace(models[s], coverage=sample_coverage(joint[s], mapped[s].support, sketches[s].rows))
     order = np.empty(0, np.int64) if b_order is None else b_order
     return Result(Alignment(models[0], models[1], correction, order), mapped, links, fitted)
 
@@ -110,7 +112,9 @@ def _nothing_to_go_on(inputs: Sequence[Input], evidence: Evidence) -> str:
 
 
 def has_few_links(result: Result, evidence: Evidence) -> bool:
-    return evidence.only_links and 0 < len(result.links) <= FEW_LINKS
+    """Counting a pair as a link. Labels and the user's loss may say any amount."""
+    countable = evidence.loss is None and evidence.labels[0].max() < 0
+    return countable and 0 < len(result.links) + len(evidence.pairs) <= FEW_LINKS
 
 
 def warn_if_no_better_than_shuffled(result: Result) -> None:

@@ -134,14 +134,16 @@ def _label_text(label: object) -> str:
     return str(int(label) if isinstance(label, float) and label.is_integer() else label).strip().casefold()
 
 
-def warn_of_few_links(inputs: Sequence[Input], links: list[Link], shared: Shared) -> None:
+def warn_of_few_links(inputs: Sequence[Input], links: list[Link], n_pairs: int, shared: Shared) -> None:
     used = {position for link in links for position in link.a}
     possible = [] if shared is None else find_links(inputs[0].cells.var, inputs[1].cells.var, None)
     others = [link.name for link in possible if not used.intersection(link.a)]
     advice = f"These could be linked too: {some(others, 40)}." if others else "Add `pairs` or `labels_key` if you can."
+    given = [f"{len(links)} link{'s' * (len(links) > 1)} ({some(link.name for link in links)})"] * bool(links)
+    given += [f"{n_pairs} pair{'s' * (n_pairs > 1)}"] * bool(n_pairs)
     warnings.warn(
-        f"Only {len(links)} link{'s' * (len(links) > 1)} ({some(link.name for link in links)}) can say little about "
-        f"which cells correspond: populations that are alike in them are matched by structure alone. {advice}",
+        f"Only {' and '.join(given)} can say little about which cells correspond: populations that they do not tell "
+        f"apart are matched by structure alone. {advice}",
         stacklevel=3,
     )
 

@@ -15,7 +15,7 @@ from .._geometry.sketch import rows_of_each, uniform_rows
 from .._magan.batches import BatchShifts, fit_batch_shifts
 from .._magan.domain import Side
 from .._magan.model import Mapper
-from .._magan.reading import MAX_LINKS, fit_components, fit_decoder, link_matrices
+from .._magan.reading import MAX_LINKS, fit_components, fit_decoder, link_columns
 from .._markers import Link, feature_names
 from ._align_apply import encode, form_of, remove_batches
 from ._align_inputs import Input
@@ -41,15 +41,15 @@ class Sketched:
 
 def fit_encoders(
     inputs: Sequence[Input], links: list[Link], rng: np.random.Generator
-) -> tuple[list[Encoder], list[Link]]:
-    """Each side's encoder, and the links that they use."""
+) -> tuple[list[Encoder], list[Link], tuple[int, ...]]:
+    """Each side's encoder, the links that they use, and their columns that are lineage markers."""
     pilots = [side.rows[uniform_rows(len(side.rows), PILOT_SIZE, rng)] for side in inputs]
     values = [side.cells.values(rows) for side, rows in zip(inputs, pilots, strict=True)]
     averages = [
         averaging([link.a for link in links], values[0].shape[1], np.ones(len(links))),
         averaging([link.b for link in links], values[1].shape[1], np.array([link.sign for link in links])),
     ]
-    kept, matrices = link_matrices(values, averages, rng)
+    kept, lineage, matrices = link_columns(values, averages, np.array([link.lineage for link in links], bool), rng)
     if len(kept) < len(links) <= MAX_LINKS:
         dropped = np.setdiff1d(np.arange(len(links)), kept)
         logger.info("Leaving out links that are constant on one side: %s.", some((links[i].name for i in dropped), 20))
@@ -60,7 +60,7 @@ def fit_encoders(
         if not reduction.variances.any():
             raise ValueError(f"{side.cells.label} has the same values in every cell, so there is nothing to align.")
         encoders.append(Encoder(reduction, linked, matrix))
-    return encoders, [links[i] for i in kept]
+    return encoders, [links[i] for i in kept], lineage
 
 
 def averaging(groups: list[tuple[int, ...]], n_features: int, signs: np.ndarray) -> sp.csc_matrix:

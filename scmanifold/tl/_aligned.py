@@ -10,11 +10,12 @@ import pandas as pd
 from anndata import AnnData
 
 from .._adata.cells import Cells
-from .._adata.store import load, read_field
+from .._adata.store import load, read_array
 from .._adata.units import Units
-from .._geometry.arrays import Block, dense
+from .._geometry.arrays import Block, dense, steady_product
 from .._geometry.reduction import Reduction
 from .._magan.batches import BatchShifts
+from .._magan.coverage import Coverage
 from .._magan.model import Affine, Mapper
 from .._magan.replicates import Correction
 
@@ -31,7 +32,7 @@ class Encoder:
 
     def __call__(self, values: Block, representation: np.ndarray | None = None) -> np.ndarray:
         components = self.reduction(values if representation is None else representation)
-        return np.hstack([components, dense(values[:, self.linked]) @ self.link_matrix])
+        return np.hstack([components, steady_product(dense(values[:, self.linked]), self.link_matrix)])
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class SideModel:
     mapper: Mapper
     decoder: Affine  # from this side's inputs to its features
     shown: np.ndarray  # the features that the other side stores a translation of
+    coverage: Coverage | None = None
 
     @property
     def var(self) -> pd.DataFrame:
@@ -140,4 +142,4 @@ def load_same_fit(key: str, **objects: AnnData) -> list[Stored]:
 def read_joint(key: str, **objects: AnnData) -> list[np.ndarray]:
     """Each object's embedding, checked to be in one space."""
     load_same_fit(key, **objects)
-    return [np.asarray(read_field(adata, "obsm", f"X_{key}", CALL, name)) for name, adata in objects.items()]
+    return [read_array(adata, f"X_{key}", CALL, name) for name, adata in objects.items()]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._adata.annotations import require_text_names
 from .._adata.cells import Cells
 from .._adata.memory import require_memory
 from .._geometry.arrays import dense
@@ -62,6 +63,7 @@ def combine(
 
     measured, blocks = columns >= 0, []
     for side, (name, adata) in enumerate(objects.items()):
+        require_text_names(adata, name)
         own, cells = measured[:, side], read_unchanged(adata, stored[side].own, fit_key, name)
         if not np.array_equal(cells.names, models[side].names):
             raise ValueError(f"The features of {name} changed between its two alignments. Align the two objects again.")

@@ -19,8 +19,8 @@ from .._adata.store import pack
 from .._adata.units import Scale
 from .._adata.write import Fields, write_results
 from .._geometry.arrays import dense
-from .._geometry.blocks import own_threads
 from .._geometry.sketch import Sketch
+from .._geometry.threads import own_threads
 from .._mfcgan.fit import Settings, fit_manifold, sketch_size
 from .._mfcgan.measured import Measured
 from .._mfcgan.recipes import RECIPES

@@ -9,7 +9,7 @@ from anndata import AnnData
 from .._adata.annotations import find_cells, read_groups, real_cells, require_count, some
 from .._adata.cells import match_features
 from .._adata.memory import require_memory
-from .._adata.store import read_field
+from .._adata.store import read_array
 from .._geometry.neighbors import nearest
 from .._geometry.sketch import uniform_rows
 from .._mfcgan.walking import draw, tangent_loadings, walk
@@ -147,7 +147,7 @@ def tangents(adata: AnnData, cells: str | Iterable[str], *, fit_key: str = "mfcg
 
 
 def _points(adata: AnnData, fit_key: str) -> np.ndarray:
-    return np.asarray(read_field(adata, "obsm", f"X_{fit_key}", "scm.tl.denoise"), np.float32)
+    return read_array(adata, f"X_{fit_key}", "scm.tl.denoise")
 
 
 def _require_points(fitted: FittedManifold, number: int, option: str, minimum: int) -> None:

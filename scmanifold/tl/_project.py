@@ -10,7 +10,7 @@ from anndata import AnnData
 from .._adata.annotations import require_key, some
 from .._adata.cells import Cells, read_cells
 from .._adata.memory import require_memory
-from .._adata.store import pack, read_field, require_unchanged
+from .._adata.store import pack, read_array, require_unchanged
 from .._adata.units import Scale
 from .._adata.write import write_results
 from .._geometry.sketch import uniform_rows
@@ -120,7 +120,7 @@ def denoised(
     (1000, 2)
     """
     fitted, device = load_manifold(adata, fit_key), pick_device(device)
-    points = np.asarray(read_field(adata, "obsm", f"X_{fit_key}", "scm.tl.denoise"), np.float32)
+    points = read_array(adata, f"X_{fit_key}", "scm.tl.denoise")
     positions = find_features(adata.var, features)
     if not len(positions):
         raise ValueError("features is empty. Name at least one.")

@@ -13,7 +13,7 @@ from .._adata.store import read_field
 from .._adata.write import write_results
 from .._magan.voting import choose_voters
 from .._training.device import pick_device
-from ._aligned import CALL, read_joint
+from ._aligned import CALL, Stored, load_same_fit, read_joint
 
 
 def transfer_labels(
@@ -63,10 +63,25 @@ def vote(
     codes = labels.codes[rows].astype(np.int64)
     if not (codes >= 0).any():
         raise ValueError(f"source.obs[{key!r}] has no label on any measured cell.")
-    voters = choose_voters(known[rows], codes, _support(source, fit_key, "source")[rows], np.random.default_rng(0))
-    support = _support(target, fit_key, "target")[:, None]
-    voted, probability = map_rows(points, partial(voters, device=pick_device(device)), 2, support).T
+    device, (giver, taker) = pick_device(device), load_same_fit(fit_key, source=source, target=target)
+    giving = _support_towards(taker, giver, known, _support(source, fit_key, "source"), device)
+    taking = _support_towards(giver, taker, points, _support(target, fit_key, "target"), device)
+    voters = choose_voters(known[rows], codes, giving[rows], np.random.default_rng(0))
+    voted, probability = map_rows(points, partial(voters, device=device), 2, taking[:, None]).T
     return pd.Categorical.from_codes(voted.astype(np.int64), dtype=labels.dtype), probability.copy()
+
+
+def _support_towards(
+    other: Stored, own: Stored, points: np.ndarray, support: np.ndarray, device: torch.device
+) -> np.ndarray:
+    """A cell's `support` is towards the object that it was aligned with, which after `keep_space` may not be `other`.
+
+    `other`'s own fit then says which parts of the embedding it reaches.
+    """
+    if other.identity in (own.partner, own.identity) or other.other.coverage is None:
+        return support
+    reached = other.other.coverage(points, device)
+    return reached * (support > 0) if other.partner == own.identity else np.minimum(support, reached)
 
 
 def _support(adata: AnnData, key: str, name: str) -> np.ndarray:

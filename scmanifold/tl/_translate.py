@@ -10,7 +10,7 @@ from anndata import AnnData
 from .._adata.cells import Cells, require_anndata
 from .._adata.matrix import is_dask, map_rows
 from .._adata.memory import require_memory
-from .._adata.store import read_field
+from .._adata.store import read_array
 from .._adata.write import write_results
 from .._markers import find_features
 from ._align_apply import encode_stored, map_cells, read_new, read_unchanged, result_fields
@@ -96,7 +96,7 @@ def _own_values(adata: AnnData, stored: Stored, columns: np.ndarray, key: str) -
     lazy = not adata.isbacked and is_dask(adata.X if layer is None else adata.layers.get(layer))
     if lazy or not np.isin(columns, shown).all():
         return predict(adata, read_unchanged(adata, stored.own, key, "adata"), stored, columns, "adata")
-    return np.asarray(read_field(adata, "obsm", f"{key}_translated", CALL))[:, shown.searchsorted(columns)]
+    return read_array(adata, f"{key}_translated", CALL)[:, shown.searchsorted(columns)]
 
 
 def _require_room(encoded: Any, columns: np.ndarray) -> None:

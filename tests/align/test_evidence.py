@@ -48,6 +48,7 @@ def test_ten_pairs_and_no_links(paired, use):
 
 
 @pytest.mark.parametrize("crossed", [False, True])
+@pytest.mark.filterwarnings("ignore:Only 1 pair")
 def test_one_pair_decides_between_two_like_populations(crossed, use):
     rng, groups = np.random.default_rng(0), np.arange(200) % 2
     a, b = (AnnData((rng.normal(size=(200, n)) + 6 * groups[:, None]).astype("f4")) for n in (5, 7))

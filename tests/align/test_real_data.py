@@ -106,6 +106,33 @@ def test_cd8_t_cells_keep_their_label_where_the_other_side_has_few(data_dir, blo
     assert given.value_counts().idxmax() == "CD8+ T cells"
 
 
+def test_two_whole_transcriptomes_keep_cd4_and_cd8_t_cells_apart(data_dir, blood):
+    other = ad.read_h5ad(data_dir / "zheng_rna.h5ad")
+    other = other[other.obs["celltype"] != "CD34+"].copy()
+    other.obs["kind"] = other.obs["celltype"].str[:3]
+    scm.tl.align(blood, other)
+    scm.tl.transfer_labels(other, blood, "kind")
+    for kind in ("CD4", "CD8"):
+        assert np.mean(blood.obs["kind_transferred"][blood.obs["cell_type"] == f"{kind}+ T cells"] == kind) > 0.8
+
+
+@pytest.mark.filterwarnings("ignore:Only 1 link")
+def test_the_population_that_one_link_marks_keeps_its_label(data_dir, blood):
+    cytof = ad.read_h5ad(data_dir / "himc_plate3.h5ad")[::20].copy()
+    scm.tl.align(cytof, blood, ["CD19"])
+    scm.tl.transfer_labels(blood, cytof, "cell_type")
+    assert np.mean(cytof.obs["cell_type_transferred"][cytof.obs["cell_type"].str.startswith("B-")] == "B cells") > 0.9
+    assert cytof.obs["cell_type_probability"].max() <= 0.5
+
+
+@pytest.mark.filterwarnings("ignore:This alignment is no better")
+def test_forty_mixed_cells_are_not_taken_for_a_sorted_population(data_dir, blood):
+    cytof, few = ad.read_h5ad(data_dir / "himc_plate3.h5ad")[::20].copy(), blood[::30].copy()
+    scm.tl.align(cytof, few)
+    scm.tl.transfer_labels(few, cytof, "cell_type")
+    assert np.mean(cytof.obs["cell_type_transferred"][cytof.obs["cell_type"].str.startswith("B-")] == "B cells") > 0.9
+
+
 def test_sorted_rna_is_matched_with_its_own_kind(marrow, use):
     protein, rna = marrow
     monocytes = rna[rna.obs["cellType_broad"] == "Monocytes"].copy()
@@ -131,4 +158,4 @@ def test_a_marker_that_dropped_out_of_one_run_is_restored(data_dir, marker):
     r = np.array([np.corrcoef(x, y)[0, 1] for x, y in zip(second.layers["magan"].T, measured.T, strict=True)])
     assert r[column] > 0.7
     assert np.median(r) > 0.95
-    assert np.mean(second.obs["magan_support"] < 0.3) < 0.03
+    assert np.mean(np.r_[first.obs["magan_support"], second.obs["magan_support"]] < 0.8) < 0.05

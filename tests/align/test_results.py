@@ -165,6 +165,18 @@ def test_keep_space_joins_several_data_sets(aligned, new_panel, use, reload):
         scm.tl.combine(panel, later)
 
 
+def test_keep_space_gives_no_label_to_a_population_that_a_guest_lacks(aligned, new_panel, reload):
+    first, rna = aligned
+    later = new_panel[new_panel.obs["cell_type"] != "B cell"].copy()
+    scm.tl.align(rna, later, keep_space=True)
+    for target in (rna, first):
+        scm.tl.transfer_labels(reload(later), target, "cell_type")
+        mature = target.obs.query("pseudotime > 0.6")
+        unlabelled = mature["cell_type_transferred"].isna()
+        assert unlabelled[mature["cell_type"] == "B cell"].mean() > 0.9
+        assert unlabelled[mature["cell_type"] != "B cell"].mean() < 0.05
+
+
 def test_two_guests_with_the_references_features_are_not_combined(panel, other_panel, new_panel):
     for guest in (other_panel, new_panel):
         scm.tl.align(panel, guest, keep_space=True, max_steps=3)

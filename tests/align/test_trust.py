@@ -86,6 +86,15 @@ def test_populations_that_the_links_cannot_tell_apart_are_not_surely_wrong(panel
         assert np.mean(wrong & (panel.obs["cell_type_probability"] > 0.9)) < 0.05
 
 
+def test_next_to_nothing_to_go_on_gives_low_confidence(paired, panel):
+    rna = paired[1][:500].copy()
+    with pytest.warns(UserWarning, match="Only 3 pairs can say little"):
+        scm.tl.align(panel, rna, [], pairs=[(name, name) for name in panel.obs_names[:3]])
+    assert panel.obs["magan_confidence"].max() < 0.5
+    scm.tl.align(panel, rna, loss_weights={"correspondence": 0}, max_steps=10)
+    assert panel.obs["magan_confidence"].max() < 0.4
+
+
 def test_a_sorted_population_is_not_spread_over_the_other_side(paired):
     panel, rna = paired
     sorted_cells = panel[(panel.obs["cell_type"] == "monocyte") & (panel.obs["pseudotime"] > 0.6)].copy()

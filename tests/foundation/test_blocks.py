@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_info
 
 import scmanifold as scm
 from scmanifold._adata import matrix
-from scmanifold._geometry import blocks
+from scmanifold._geometry import threads
 from scmanifold._geometry.arrays import dense, rows_of
-from scmanifold._geometry.blocks import map_blocks
+from scmanifold._geometry.blocks import map_blocks, progress
 from scmanifold._geometry.reduction import leading_axes
 
 
@@ -59,6 +59,34 @@ def test_an_error_ends_the_work_and_restores_the_thread_counts(error):
     assert thread_counts() == before
 
 
+def test_a_long_loop_in_a_block_ends_with_the_call():
+    both, done = threading.Barrier(2, timeout=60), []
+
+    def work(block):
+        both.wait()
+        for step in progress(range(5000), ""):
+            if not block:
+                raise KeyboardInterrupt
+            done.append(threading.Event().wait(0.001) or step)
+
+    with pytest.raises(KeyboardInterrupt):
+        map_blocks(work, range(2), "")
+    assert len(done) < 5000
+
+
+def test_callers_in_other_threads_get_the_same_result_and_restore_the_counts():
+    before, (panel, rna) = thread_counts(), scm.datasets.simulate(400, 60)
+
+    def embedding(_):
+        scm.tl.align(own := panel.copy(), rna.copy(), max_steps=10)
+        return own.obsm["X_magan"]
+
+    with ThreadPoolExecutor(2) as pool:
+        found = list(pool.map(embedding, range(3)))
+    assert thread_counts() == before
+    np.testing.assert_array_equal(found, [embedding(0)] * 3)
+
+
 def test_numpy_error_settings_reach_the_blocks():
     with np.errstate(divide="ignore"):
         assert map_blocks(np.log, np.zeros(8), "") == [-np.inf] * 8
@@ -75,7 +103,7 @@ def test_results_do_not_depend_on_the_number_of_threads(contain, monkeypatch):
     monkeypatch.setattr(matrix, "MAX_BLOCK_ROWS", 64)
     simulated, results = scm.datasets.simulate(600, 600)[1], []
     for n_threads in (1, 2):
-        monkeypatch.setattr(blocks, "MAX_THREADS", n_threads)
+        monkeypatch.setattr(threads, "MAX_THREADS", n_threads)
         rna = contain(simulated)
         scm.tl.denoise(rna, max_steps=0)
         results.append((np.asarray(rna.layers["mfcgan"]), dense(scm.tl.sugar(rna).X)))

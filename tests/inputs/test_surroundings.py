@@ -9,10 +9,12 @@ import warnings
 from pathlib import Path
 
 import anndata as ad
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
+import xarray as xr
 
 import scmanifold as scm
 
@@ -107,13 +109,59 @@ def test_nullable_text(expected):
 
 @pytest.mark.filterwarnings("ignore:Writing zarr v2", "ignore:.*autosharding", "ignore:Consolidated metadata")
 def test_objects_opened_with_read_lazy(expected, tmp_path):
-    pytest.importorskip("xarray")
     for name, adata in zip("ab", simulated(), strict=True):
         adata.write_zarr(tmp_path / name)
     panel, rna = (ad.experimental.read_lazy(tmp_path / name) for name in "ab")
     found = run_all(panel, rna)
     assert hasattr(rna.layers["mfcgan"], "compute")
     assert_same(found, expected, 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*autosharding", "ignore:Consolidated metadata")
+def test_every_entry_of_a_lazy_object_reaches_the_results(tmp_path, reload):
+    panel, rna = simulated()
+    rna.obsm["protein"], rna.obsm["X_umap"], rna.raw = panel.to_df(), panel.X[:, :2].copy(), rna.copy()
+    rna.varm["PCs"], rna.varm["table"], rna.uns["table"] = np.ones((60, 3)), rna.var.assign(n=1)[["n"]], panel.to_df()
+    rna.write_zarr(tmp_path / "rna")
+    lazy = ad.experimental.read_lazy(tmp_path / "rna")
+    found, expected = (reload(scm.tl.sugar(adata, n_cells=20)) for adata in (lazy, rna))
+    for slot in ("obsm", "varm"):
+        for key, values in getattr(expected, slot).items():
+            np.testing.assert_array_equal(getattr(found, slot)[key], values)
+    np.testing.assert_array_equal(found.uns["table"], panel.X)
+    assert list(found.raw.var_names) == list(rna.var_names)
+    for adata in (lazy, rna):
+        scm.tl.denoise(adata, use_rep="protein", max_steps=0)
+    np.testing.assert_array_equal(lazy.obsm["X_mfcgan"], rna.obsm["X_mfcgan"])
+    np.testing.assert_array_equal(scm.tl.denoised(lazy, "CD4").obsm["X_umap"], rna.obsm["X_umap"])
+    with pytest.warns(ad.ImplicitModificationWarning, match="parent gets nothing"):
+        scm.tl.denoise(ad.experimental.read_lazy(tmp_path / "rna")[:100], max_steps=0)
+
+
+def test_an_xarray(expected):
+    panel, rna = simulated()
+    panel.X = xr.DataArray(panel.X)
+    np.testing.assert_array_equal(scm.tl.sugar(panel).X, scm.tl.sugar(simulated()[0]).X)
+    assert_same(run_all(panel, rna), expected)
+
+
+def test_the_edges_of_dask_chunks_change_no_fit():
+    panel, rna = scm.datasets.simulate(2001, 60)
+    lazy = ad.AnnData(da.from_array(panel.X, (333, -1)), var=panel.var)
+    for adata in (panel, lazy):
+        scm.tl.align(adata, rna, max_steps=10)
+    np.testing.assert_allclose(lazy.obsm["X_magan"], panel.obsm["X_magan"], atol=1e-6)
+
+
+def test_numbers_for_names_and_text_for_values_are_refused_early():
+    panel, _ = simulated()
+    panel.layers["notes"] = np.full(panel.shape, "x", object)
+    with pytest.raises(TypeError, match=r"layers\['notes'\] holds object"):
+        scm.tl.sugar(panel)
+    with ad.settings.override(restrict_index_types=False):
+        panel.obs.index = range(300)
+        with pytest.raises(TypeError, match="numbers for cell names"):
+            scm.tl.sugar(panel)
 
 
 def test_sugar_does_not_depend_on_the_order_of_cells_or_features():

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import readfcs
 
-from scmanifold._markers import Link, feature_names, find_links, is_genes, marks_lineage, technical_channels
+from scmanifold._markers import Link, feature_names, find_links, is_genes, technical_channels
 
 HUMAN = ["CD3D", "CD3E", "CD4", "CD40", "CD8A", "CD8B", "MS4A1", "HLA-DRA", "PTPRC", "KEL", "FCGR3A", "NLRP2"]
 DECOYS = ["FUT4", "B3GAT1", "STAT5A", "STAT3", "PLAT", "GYPA", "ITGB3", "LOX", "APC", "ANXA5", "IGHG1", "DNA2"]
@@ -181,4 +181,6 @@ def test_an_fcs_file_matches_its_cleaned_panel(data_dir):
 def test_lineage_markers_are_known_by_any_name():
     panel = pd.DataFrame(index=["170Er_CD3", "CD8a PerCP", "HLADR", "CD69", "CD38"])
     links = find_links(panel, pd.DataFrame(index=["CD3E", "CD8A", "HLA-DRA", "CD69", "CD38"]), None)
-    assert [marks_lineage(link) for link in sorted(links, key=lambda link: link.a)] == [True] * 3 + [False] * 2
+    assert [link.lineage for link in sorted(links, key=lambda link: link.a)] == [True] * 3 + [False] * 2
+    genes, antibodies = var(["FCGR3A", "IL7R", "MS4A1"]), var(["CD16", "CD4", "CD20"])
+    assert [x.lineage for x in find_links(genes, antibodies, {"FCGR3A": "CD16", "IL7R": "CD4"})] == [True, False]

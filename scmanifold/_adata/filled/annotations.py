@@ -11,8 +11,8 @@ from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
 from ..._geometry.arrays import dense, slices
 from ..._sugar.plan import Generation
-from ..annotations import real_cells
-from ..matrix import is_dask
+from ..annotations import generation_keys, real_cells
+from ..matrix import in_memory
 
 MAX_LABELS = 50
 MEASUREMENT = re.compile(r"count|total|umi|reads|genes|feature|size|depth|^n[_A-Z]|^num|^sugar_level$", re.IGNORECASE)
@@ -28,9 +28,7 @@ def extend_obs(adata: AnnData, parents: np.ndarray, labels: set[str | None], key
         name: _take(column, inherited if name in labels or _is_label(str(name), column) else missing)
         for name, column in obs.items()
     }
-    earlier = [str(name).removesuffix("_generated") for name in obs if str(name).endswith("_generated")]
-    earlier = [name for name in earlier if f"{name}_parent" in obs or name == "sugar"]
-    generated = np.ones(len(inherited), bool)
+    earlier, generated = generation_keys(adata), np.ones(len(inherited), bool)
     generated[real_cells(adata)] = False
     parent = _parent_names(obs, parents, earlier)
     for name in [*earlier, key]:  # under every key, so that no flag calls a generated cell real
@@ -48,9 +46,7 @@ def extend_obsm(
 ) -> dict[str, Any]:
     """Places for the new cells in the `X_*` embeddings and `use_rep`, and missing values in every other entry."""
     extended = {}
-    values: Any
-    for key, values in adata.obsm.items():
-        values = values.compute() if is_dask(values) else values
+    for key, values in in_memory(dict(adata.obsm)).items():
         embedding = key == use_rep or (key.startswith("X_") and "spatial" not in key.lower())
         if embedding and len(values.shape) == 2 and (old := dense(values)).dtype.kind in "iuf":
             points = old[real].astype(np.float32)

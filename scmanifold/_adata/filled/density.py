@@ -5,7 +5,7 @@ from anndata import AnnData
 
 from ..._sugar.degree import compare_densities
 from ..annotations import real_cells
-from ..store import read_field
+from ..store import read_array, read_field
 
 
 def densities_before_and_after(adata: AnnData, rows: np.ndarray, fit_key: str) -> tuple[np.ndarray, np.ndarray]:
@@ -14,7 +14,7 @@ def densities_before_and_after(adata: AnnData, rows: np.ndarray, fit_key: str) -
     real = real_cells(adata)
     if len(real) < 2:
         raise ValueError(f"adata has {len(real)} measured cells, and a density needs at least 2.")
-    points = np.asarray(read_field(adata, "obsm", f"X_{fit_key}", "tl.sugar"), np.float32)
+    points = read_array(adata, f"X_{fit_key}", "tl.sugar")
     weights = adata.uns.get(fit_key, {}).get("component_weights", 1)
     return compare_densities(points * np.asarray(weights, np.float32), real, rows, np.random.default_rng(0))
 

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from ..._geometry.arrays import Block, dense
-from ..matrix import take_rows
+from ..matrix import bare, take_rows
 from ..memory import require_memory
 
 BYTES_PER_CELL = 700  # names, annotations, coordinates and mixture weights
@@ -39,7 +39,11 @@ def read_matrices(adata: AnnData, n_new: int) -> list[Matrix]:
     sources: dict[tuple[str, str | None], Any] = {("X", None): adata.X}
     sources |= {("layers", key): adata.layers[key] for key in adata.layers if key is not None}
     sources["raw", None] = None if adata.raw is None else adata.raw.X
-    sources = {slot: matrix for slot, matrix in sources.items() if matrix is not None}
+    sources = {slot: bare(matrix) for slot, matrix in sources.items() if matrix is not None}
+    for (kind, key), matrix in sources.items():
+        if matrix.dtype.kind not in "biuf":
+            label = f"adata.layers[{key!r}]" if key else f"adata.{kind}"
+            raise TypeError(f"{label} holds {matrix.dtype} values, and new cells need numbers. Convert or remove it.")
     n_rows = adata.n_obs + n_new
     require_memory(
         sum(map(_bytes_per_row, sources.values())) * float(n_rows + n_new) + float(n_rows) * BYTES_PER_CELL,

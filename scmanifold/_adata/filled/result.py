@@ -10,11 +10,12 @@ import numpy as np
 from anndata import AnnData
 
 from ..._geometry.arrays import Block
-from ..._geometry.blocks import own_threads
+from ..._geometry.threads import own_threads
 from ..._sugar.outliers import Evidence
 from ..._sugar.plan import Generation
 from ..cells import Cells, read_cells
 from ..events import suspect_events
+from ..matrix import in_memory
 from ..scales import MAX_PANEL
 from .annotations import extend_obs, extend_obsm
 from .doublets import simulate_doublets
@@ -114,12 +115,14 @@ def with_generated_cells(
         joined.get(("X", None)),
         obs=obs,
         var=adata.var.copy(),
-        uns={name: copy.deepcopy(entry) for name, entry in adata.uns.items() if name not in graphs},
+        uns={name: copy.deepcopy(in_memory(entry)) for name, entry in adata.uns.items() if name not in graphs},
         obsm=obsm,
         varm=_copies(adata.varm),
         varp=_copies(adata.varp),
         layers={name: values for (slot, name), values in joined.items() if slot == "layers"},
-        raw=None if raw is None else {"X": joined["raw", None], "var": raw.var.copy(), "varm": _copies(raw.varm)},
+        raw=None
+        if raw is None
+        else {"X": joined["raw", None], "var": in_memory(raw.var).copy(), "varm": _copies(raw.varm)},
     )
 
 
@@ -136,4 +139,4 @@ def _new_values(source: Source, generation: Generation, rng: np.random.Generator
 
 
 def _copies(entries: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: values.copy() for name, values in entries.items()}
+    return {name: in_memory(values).copy() for name, values in entries.items()}
