@@ -10,7 +10,8 @@ from .domain import Domain
 MIN_MARKERS = 8
 MAX_DIVERSITY = 0.33  # of the other side's
 MAX_SPREAD = 0.4  # share of the other side's variance that the nearest cells of sorted RNA span
-MIN_RNA_CELLS = 100  # among fewer, neighbours are mostly chance, and smoothing makes any cells look alike
+# Smoothing makes any few RNA cells look alike. Up to the second size, no markers may follow the neighbours either.
+MIN_RNA_CELLS, SURE_RNA_CELLS, MAX_RELIABILITY = 50, 100, 0.38
 MIN_UNREACHED = 0.3  # share of the other side's cells
 
 
@@ -27,7 +28,7 @@ def focus_on_sorted_side(domains: tuple[Domain, Domain]) -> list[Tensor] | None:
     broad = int(diversity[1] > diversity[0])
     narrow, domain = domains[1 - broad], domains[broad]
     uniform = diversity[1 - broad] <= MAX_DIVERSITY * diversity[broad]
-    if len(narrow.mass) < MIN_RNA_CELLS if narrow.side.is_rna else not uniform:
+    if _may_be_a_small_mixture(narrow) if narrow.side.is_rna else not uniform:
         return None
     found = nearest_tensors(profiles[1 - broad], profiles[broad], 10)[0]
     # Sampling noise makes even one population's RNA profiles diverse, but their nearest cells still lie together.
@@ -41,6 +42,11 @@ def focus_on_sorted_side(domains: tuple[Domain, Domain]) -> list[Tensor] | None:
     domain.relevance = reached**4 / (reached**4 + 0.6**4)
     domain.mass = normalize(domain.mass * (domain.relevance + 1e-4), p=1, dim=0)
     return profiles
+
+
+def _may_be_a_small_mixture(rna: Domain) -> bool:
+    structured = float(rna.reliability(rna.markers).topk(5).values.mean()) > MAX_RELIABILITY
+    return len(rna.mass) < (SURE_RNA_CELLS if structured else MIN_RNA_CELLS)
 
 
 def above_background(domain: Domain, keep: float = 0) -> Tensor:
