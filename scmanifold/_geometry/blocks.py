@@ -30,10 +30,16 @@ def block_entries(device: torch.device) -> int:
     return 2**20 if device.type == "cpu" else 2**27
 
 
+def shared_tensor(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """For blocks to fill, even if the caller is in inference mode. Kept one by one, their results fragment the heap."""
+    with torch.inference_mode(False):
+        return torch.empty(shape, dtype=dtype, device=device)
+
+
 def map_blocks[T, R](function: Callable[[T], R], blocks: Iterable[T], description: str) -> list[R]:
     """`function` of each block, in order.
 
-    Blocks run side by side. They must not share a random generator, or write to a tensor that the caller made.
+    Blocks run side by side. They must not share a random generator, or write to any but a `shared_tensor`.
     """
     blocks = list(blocks)
     if len(blocks) < 2:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from .arrays import slices
-from .blocks import block_entries, map_blocks
+from .blocks import block_entries, map_blocks, shared_tensor
 from .neighbors import nearest
 from .sketch import Sketch
 
@@ -69,17 +69,18 @@ def kernel_sums(
         for x in (points - centre, reference - centre, weights, bandwidth[:, None] ** -2.0)
     )
     norms, entries = others.square().sum(1), block_entries(queries.device)
+    sums = shared_tensor((len(points),), torch.float32, queries.device)
 
-    def add_up(rows: slice) -> torch.Tensor:
+    def add_up(rows: slice) -> None:
         block = torch.addmm(norms, queries[rows], others.T, alpha=-2)
         block.add_(queries[rows].square().sum(1, keepdim=True)).mul_(scales[rows]).clamp_(min=0)
         if decay != 2:
             block.pow_(decay / 2)
         block.clamp_(max=20).neg_().exp_()  # the exponential is slow where it underflows
-        return torch.threshold_(block, THRESHOLD, 0) @ masses
+        sums[rows] = torch.threshold_(block, THRESHOLD, 0) @ masses
 
-    sums = map_blocks(add_up, slices(len(points), max(64, entries // 4 // len(reference))), "Density")
-    return torch.cat([masses[:0], *sums]).cpu().numpy()
+    map_blocks(add_up, slices(len(points), max(64, entries // 4 // len(reference))), "Density")
+    return sums.cpu().numpy()
 
 
 def _population_bandwidth(points: np.ndarray, sample: Sketch, share: float) -> float:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from .blocks import block_entries, map_blocks
+from .arrays import slices
+from .blocks import block_entries, map_blocks, shared_tensor
 
 GROUP = 8
 
@@ -48,14 +49,16 @@ def nearest_tensors(
     columns = torch.nn.functional.pad(reference - centre, (0, 0, 0, padding)).T.contiguous()
     norms = columns.square().sum(0)
     norms[len(reference) :] = torch.inf
+    indices, distances = (
+        shared_tensor((len(queries), n_neighbors), dtype, queries.device) for dtype in (torch.int64, queries.dtype)
+    )
 
-    def search(block: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        block = block - centre
-        smallest, indices = _smallest(torch.addmm(norms, block, columns, alpha=-2), n_neighbors)
-        return indices, smallest.add_(block.square().sum(1, keepdim=True)).clamp_(min=0).sqrt_()
+    def search(rows: slice) -> None:
+        block = queries[rows] - centre
+        smallest, indices[rows] = _smallest(torch.addmm(norms, block, columns, alpha=-2), n_neighbors)
+        distances[rows] = smallest.add_(block.square().sum(1, keepdim=True)).clamp_(min=0).sqrt_()
 
-    found = map_blocks(search, queries.split(max(64, block_entries(queries.device) // len(norms))), "Neighbours")
-    indices, distances = map(torch.cat, zip(*found, strict=True))
+    map_blocks(search, slices(len(queries), max(64, block_entries(queries.device) // len(norms))), "Neighbours")
     return indices, distances
 
 
