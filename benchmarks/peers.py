@@ -6,6 +6,9 @@ They need an environment of their own:
     pip install --no-deps maxfuse magic-impute graphtools scprep tasklogger pygsp future deprecated decorator
 """
 
+from types import SimpleNamespace
+
+import anndata as ad
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
@@ -23,8 +26,10 @@ def standardised(x) -> np.ndarray:
 
 def maxfuse(case, links: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, pd.DataFrame]:
     """`links` are those that `align` recorded, so both start from the same knowledge."""
+    from maxfuse import graph
     from maxfuse.model import Fusor
 
+    graph.ad = SimpleNamespace(AnnData=lambda x, dtype: ad.AnnData(x.astype(dtype)))  # an argument that anndata dropped
     sp.csr_array.getnnz = lambda self, axis=None: sp.csr_matrix(self).getnnz(axis)  # MaxFuse predates sparse arrays
     linked_a, linked_b = (
         standardised(np.column_stack([standardised(adata[:, names.split(", ")].X).mean(1) for names in links[side]]))
