@@ -21,7 +21,7 @@ def triana2021(*, folder: str | os.PathLike[str] | None = None) -> tuple[ad.AnnD
     """Human bone marrow by Abseq: 97 antibodies and 422 genes in the same 9,663 cells (Triana et al. 2021).
 
     The cells are a random draw from the study's 49,057, made by the author of the EXTruvIIInb package. The first call
-    downloads 2 MB. Reading it needs the optional package rdata: ``pip install 'scmanifold[triana]'``.
+    downloads 2 MB. Reading it needs an optional package: ``pip install rdata``.
 
     Parameters
     ----------
@@ -43,7 +43,7 @@ def triana2021(*, folder: str | os.PathLike[str] | None = None) -> tuple[ad.AnnD
     try:
         import rdata
     except ImportError as error:
-        raise ImportError("triana2021 reads an R file, which needs: pip install 'scmanifold[triana]'") from error
+        raise ImportError("triana2021 reads an R file, which needs: pip install rdata") from error
 
     study = rdata.read_rda(fetch("triana_data.rda", URL, folder, sha256=SHA256))["triana_data"]
     metadata = study["metadata"]

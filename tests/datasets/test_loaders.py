@@ -201,7 +201,7 @@ def test_triana_refuses_another_file(server):
 
 def test_triana_names_its_extra_before_downloading(server, monkeypatch):
     monkeypatch.setitem(sys.modules, "rdata", None)
-    with pytest.raises(ImportError, match=re.escape("scmanifold[triana]")):
+    with pytest.raises(ImportError, match="pip install rdata"):
         scm.datasets.triana2021()
     assert server.asked == []
 
