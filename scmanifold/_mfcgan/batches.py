@@ -6,10 +6,10 @@ import numpy as np
 import torch
 
 from .._geometry.neighbors import nearest
+from .._geometry.regions import find_regions
 from .._training.device import to_tensor
 from .measured import Measured
 from .noise import Noise, Prior
-from .regions import find_regions
 
 CELLS_PER_GROUP = 30
 MAX_REGIONS = 64

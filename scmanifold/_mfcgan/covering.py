@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import softmax
 
 from .._geometry.neighbors import nearest
+from .._geometry.regions import find_regions
 from .atlas import BLEND_WIDTH, Atlas, Charts
 from .chart import MIN_RELIEF, Chart, bend, fit_plane
 from .polynomial import terms
-from .regions import find_regions
 
 CELLS_PER_FLAT_CHART = 250
 MAX_FLAT_CHARTS = 32

@@ -13,10 +13,10 @@ from scipy.linalg import eigh
 from .._geometry.arrays import dense
 from .._geometry.blocks import map_blocks
 from .._geometry.neighbors import nearest
+from .._geometry.regions import find_regions
 from .measured import Measured
 from .noise import Prior
 from .readout import Readout
-from .regions import find_regions
 from .wide_markers import clearly_wide, marker_shares
 
 GENE_REGION_SIZE, MARKER_REGION_SIZE = 400, 100  # cells

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .bumps import Bumps, fit_bumps, smooth_functions
 from .measured import Measured
-from .regions import Bumps, fit_bumps, smooth_functions
 from .signal import residual_squares
 
 N_LANDMARKS = 100

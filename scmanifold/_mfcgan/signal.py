@@ -5,8 +5,8 @@ import scipy.sparse as sp
 from scipy.special import chdtrc
 
 from .._geometry.arrays import Block, dense, with_data
+from .bumps import fit_bumps, smooth_functions
 from .measured import MAX_NARROW, Measured, fit_coordinates
-from .regions import fit_bumps, smooth_functions
 
 FALSE_RATE = 0.005  # the share of pure-noise features that pass
 N_LANDMARKS = 48
