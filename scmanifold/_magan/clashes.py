@@ -9,15 +9,18 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from .._geometry.blocks import map_blocks
+from .background import above_background
 from .domain import Domain
-from .sorting import above_background
+from .transport import cosine_cost
 
 MIN_MARKERS = 4
 # Levels above background over which a marker goes from off to not off, and from not on to on. A transcript is off
 # only near zero, since some are faint in cells that carry the protein.
 PROTEIN_RAMPS, RNA_RAMPS = ((0.12, 0.4), (0.4, 0.75)), ((0.03, 0.3), (0.1, 0.5))
 OWN_SHARE = 0.5  # of a cell's value beside its neighbours', which for a rare type are mostly of a common one
-N_PROBES = 300
+N_PROBES, N_BEST = 300, 5
+LARGE_SHARE = 0.38  # of a side: the clashes of such a population count twice
 
 
 def clash_factors(domains: Sequence[Domain], levels: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
@@ -37,10 +40,35 @@ def avoidable_factors(domains: Sequence[Domain], lineage: list[int]) -> tuple[Te
     return a, b
 
 
-def needless_clashes(clashes: Tensor, matches: Tensor) -> Tensor:
-    """How many more each row has with the columns in `matches` than the rows that suit those best."""
-    fewest = clashes.topk(max(3, len(clashes) // 50), dim=0, largest=False).values.mean(0)
-    return (clashes.gather(1, matches) - fewest[matches]).mean(1).clamp(0, 1.5)
+def lineage_signs(
+    domains: Sequence[Domain], marks: list[Tensor], populations: list[Tensor], matches: list[Tensor], *, uneven: bool
+) -> list[Tensor]:
+    """For each side, cells by three signs of having no counterpart. The rows of `populations` average over like cells.
+
+    They are the needless clashes with a cell's matches, those with the cells that suit it best, and how far its markers
+    are from those of any cell that the other side prefers.
+    """
+    pooled = [population @ x for population, x in zip(populations, marks, strict=True)]
+    a, b = clash_factors(domains, pooled)
+    both_clashes, both_costs = a @ b.T, cosine_cost(pooled[0] + 0.02, pooled[1] + 0.02)
+
+    def of_side(side: int) -> Tensor:
+        clashes, costs = (x.T if side else x for x in (both_clashes, both_costs))
+        needless = clashes - _least(clashes.T, max(3, len(clashes) // 50))
+        preferred = pooled[side][costs.T.topk(min(N_BEST, len(costs)), largest=False).indices].mean(1)
+        # A large population sets the level that moved mass is compared with, so its clashes must count for more.
+        share = (1 / populations[side].square().sum(1) / len(clashes)).clamp(max=0.5)
+        weight = 1 + (share / LARGE_SHARE) ** 2
+        matched = needless.gather(1, matches[side]).mean(1).clamp(0, 1.5) * (1 if uneven else weight)
+        at_best = _least(needless, N_BEST).clamp(0, 1.5) * weight
+        return torch.stack([matched, at_best, _least(torch.cdist(pooled[side], preferred), N_BEST)], 1)
+
+    return map_blocks(of_side, (0, 1), "Trust")
+
+
+def _least(rows: Tensor, count: int) -> Tensor:
+    """The mean of each row's smallest values."""
+    return rows.topk(min(count, rows.shape[1]), largest=False).values.mean(1)
 
 
 def _less_the_fewest(rivals: Tensor, cells: Tensor) -> tuple[Tensor, Tensor]:

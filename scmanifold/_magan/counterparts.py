@@ -8,16 +8,17 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from .._geometry.blocks import map_blocks
-from .clashes import clash_factors, needless_clashes
+from .background import above_background
+from .clashes import lineage_signs
 from .guide import Guide
-from .sorting import above_background
 from .transport import cosine_cost
 
-MOVED, REGRET, FURTHER, RIVALS_ELSEWHERE, CLASHES = range(5)  # the signs
+MOVED, REGRET, FURTHER, RIVALS_ELSEWHERE = range(4)  # the signs, before those of the lineage markers
 # Logistic regressions of the signs, on blood, marrow, CyTOF and simulated cells with each major type removed in
-# turn. The intercept was set for under 2% of false alarms, with reversed shares among the cases.
-SLOPES, LINEAGE_SLOPES, INTERCEPT = (6.7, -17.2, -8.5, 2.6, 0.0), (7.65, -9.9, -9.7, 1.35, -5.2), 8.2
-LARGE_SHARE = 0.38  # of a side: the clashes of such a population count twice
+# turn. The intercepts were set for about 2% of false alarms, with reversed shares among the cases.
+SLOPES, INTERCEPT = (6.7, -17.2, -8.5, 2.6), 8.2
+LINEAGE_SLOPES, LINEAGE_INTERCEPT = (10.0, -12.2, -9.9, 3.8, -4.1, -3.2, -4.2), 14.5
+UNEVEN_CREDIT = 0.3  # of moved mass as a sign, where the shares differ so much that common populations move little
 HALF_SURE = 150  # cells in the smaller sample: lineages are narrow, so their signs are noisy in a small one
 SAME_POPULATION, SAME_LINEAGE = 0.65, 0.5  # cosines between smoothed cells, without and with lineage markers
 
@@ -34,31 +35,31 @@ class Sample(NamedTuple):
 
 def has_counterpart(guide: Guide, samples: Sequence[Sample]) -> list[Tensor]:
     """For each side's sample, from 0 to 1. One cell's signs are noisy, so they are averaged over its population."""
-    if guide.sorted:  # the signs compare populations, and that side has only one
-        return [domain.relevance[sample.rows] for domain, sample in zip(guide.domains, samples, strict=True)]
-    levels = [above_background(domain)[sample.rows] for domain, sample in zip(guide.domains, samples, strict=True)]
+    sides = list(zip(guide.domains, samples, strict=True))
+    if (shares := guide.shares) and shares.supports:  # the signs compare populations, and a part may have only one
+        return [x[r.labels[s.rows]] for x, r, s in zip(shares.supports, shares.regions, samples, strict=True)]
+    levels = [above_background(domain)[sample.rows] for domain, sample in sides]
     signs = _signs(guide, samples, levels)
     if not guide.lineage:
-        slopes, populations = signs[0].new_tensor(SLOPES), [_populations(sample.smooth) for sample in samples]
+        populations = [_populations(sample.smooth) for sample in samples]
+        slopes, intercept = signs[0].new_tensor(SLOPES), INTERCEPT
     else:
         marks = [x[:, guide.lineage].clamp(0, 1.2) for x in levels]
-        slopes = signs[0].new_tensor(LINEAGE_SLOPES) / (1 + HALF_SURE / min(map(len, signs)))
         populations = map_blocks(lambda side: _populations(samples[side].smooth, marks[side]), (0, 1), "Trust")
-        pooled = [population @ x for population, x in zip(populations, marks, strict=True)]
-        a, b = clash_factors(guide.domains, pooled)
-        clashes = a @ b.T
-        for side, sample in enumerate(samples):
-            # A large population sets the level that moved mass is compared with, so its clashes must count for more.
-            share = (1 / populations[side].square().sum(1) / len(sample.rows)).clamp(max=0.5)
-            weight = 1 + (share / LARGE_SHARE) ** 2
-            signs[side][:, CLASHES] = weight * needless_clashes(clashes.T if side else clashes, sample.matches)
+        matches, uneven = [sample.matches for sample in samples], guide.shares is not None
+        further = lineage_signs(guide.domains, marks, populations, matches, uneven=uneven)
+        signs = [torch.cat(both, 1) for both in zip(signs, further, strict=True)]
+        slopes = signs[0].new_tensor(LINEAGE_SLOPES) / (1 + HALF_SURE / min(map(len, signs)))
+        intercept = LINEAGE_INTERCEPT - float(slopes[RIVALS_ELSEWHERE])  # in a small sample, every sign counts for less
+    if guide.shares is not None:
+        slopes[MOVED] *= UNEVEN_CREDIT
     signs, supports = [population @ x for population, x in zip(populations, signs, strict=True)], []
-    for side, (domain, sample) in enumerate(zip(guide.domains, samples, strict=True)):
+    for side, (domain, sample) in enumerate(sides):
         evidence = signs[side] @ slopes
         if guide.few:  # what the links mark is costly to match, and so moves little mass on both sides
             evidence *= (signs[1 - side][sample.matches, MOVED].mean(1) + 0.5).clamp(max=0).mul(2).exp()
         vouched = populations[side] @ (domain.labels[sample.rows] >= 0).float()  # by a label that both sides use
-        supports.append(torch.maximum(torch.sigmoid(evidence + INTERCEPT), vouched))
+        supports.append(torch.maximum(torch.sigmoid(evidence + intercept), vouched))
     return supports
 
 
@@ -72,7 +73,7 @@ def _populations(cells: Tensor, marks: Tensor | None = None) -> Tensor:
 
 
 def _signs(guide: Guide, samples: Sequence[Sample], levels: Sequence[Tensor]) -> list[Tensor]:
-    """For each side, cells by signs. `CLASHES` is left at 0."""
+    """For each side, cells by signs."""
     costs = None if guide.few else _link_costs(guide, samples, levels)
 
     def of_side(side: int) -> Tensor:

@@ -56,11 +56,15 @@ class Domain:
             to_tensor(x, device) for x in (side.coordinates, side.markers, side.custom)
         )
         self.mass = to_tensor(side.weights / side.weights.sum(), device)
-        self.relevance = torch.ones_like(self.mass)  # 0 for cells that a sorted other side cannot have
+        self.factors = torch.ones_like(self.mass)  # each cell's mass over its share of the side
         self.labels = torch.tensor(side.labels, device=device)
         n_neighbors = int(np.clip(len(side.weights) // 12, 3, N_NEIGHBORS))
         self.graph = torch.tensor(nearest_others(side.coordinates, n_neighbors, device=device).indices, device=device)
         self.marker_ranges = self.ranges(self.markers)
+
+    def reweigh(self, factors: Tensor) -> None:
+        self.factors = factors / (self.mass @ factors)
+        self.mass = self.mass * self.factors
 
     def smooth(self, values: Tensor, keep: float = 0) -> Tensor:
         """The mean over each cell's neighbours, with a share `keep` of its own value."""

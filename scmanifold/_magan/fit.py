@@ -15,7 +15,7 @@ from .guide import Guide
 from .matching import match
 from .model import Affine, Landmarks, Mapper
 from .recipes import Recipe
-from .sorting import focus_on_sorted_side
+from .shares import unequal_shares
 from .training import Trained, Trainer
 from .transport import Projection, regress
 from .trust import Assessment, assess
@@ -43,7 +43,10 @@ def fit_alignment(
     """`space` is an embedding of A's sketch that B is to be mapped into."""
     domain_a, domain_b = map_blocks(lambda side: Domain(side, device), sides, "Neighbours")
     domains = domain_a, domain_b
-    guide = Guide(domains, knowledge, focus_on_sorted_side(domains))
+    if shares := unequal_shares(domains, knowledge.lineage):
+        for domain, regions, factors in zip(domains, shares.regions, shares.factors, strict=True):
+            domain.reweigh(factors[regions.labels])
+    guide = Guide(domains, knowledge, shares)
     to_inputs = [_input_map(domain) for domain in domains]
     a, b = (
         to_tensor(mapping(np.hstack([side.coordinates, side.markers])), device)

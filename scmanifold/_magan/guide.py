@@ -9,6 +9,7 @@ from torch.nn.functional import normalize, one_hot
 
 from .clashes import MIN_MARKERS, avoidable_factors
 from .domain import Domain, Knowledge, Ranges
+from .shares import Shares
 from .transport import cosine_cost
 
 FEW_LINKS = 3
@@ -16,15 +17,15 @@ PAIRS_PER_LINK = 4  # which match about as many cells rightly
 MAX_ANCHORS = 128
 MIN_ANGULAR_DIMENSIONS = 6  # in fewer, cells far apart often lie in the same direction
 RNA_KEEP = 0.4  # of a cell's own value beside its neighbours'
-LABEL_PENALTY, CLASH_PENALTY = 1.0, 0.25  # on the scale of a cosine distance
+LABEL_PENALTY, CLASH_PENALTY, REGION_PENALTY = 1.0, 0.25, 4.0  # on the scale of a cosine distance
 
 
 class Guide:
     """Links are columns that mean the same on both sides: `a` and `b`, centred together, with `weights`."""
 
-    def __init__(self, domains: tuple[Domain, Domain], knowledge: Knowledge, profiles: list[Tensor] | None) -> None:
-        """`profiles` replace the markers' levels when one side is a sorted population."""
-        self.sorted = profiles is not None
+    def __init__(self, domains: tuple[Domain, Domain], knowledge: Knowledge, shares: Shares | None) -> None:
+        self.shares, self.whole = shares, None if shares is None else shares.whole
+        self.sorted = self.whole is not None
         self.domains, self.knowledge = domains, knowledge
         self.n_markers = domains[0].markers.shape[1]
         self.same_kind = self.n_markers > 0 and not any(domain.side.is_rna for domain in domains)
@@ -37,7 +38,6 @@ class Guide:
             known = _known_links(domain, paired, n_labels)
             keep = 1 if self.same_kind else RNA_KEEP if domain.side.is_rna else 0.5
             markers = _levels(domain.marker_ranges, keep, one_unit=not domain.side.is_rna)
-            markers = markers if profiles is None else profiles[len(levels)]
             levels.append(torch.cat([markers, _levels(domain.ranges(known), 0.5, one_unit=False)], 1))
             reliabilities.append(domain.reliability(torch.cat([domain.markers, known], 1)))
         centre = (domains[0].mass @ levels[0] + domains[1].mass @ levels[1]) / 2
@@ -67,13 +67,17 @@ class Guide:
         a, b = self.a[rows_a] * weights, self.b[rows_b] * weights
         if not len(self.weights):
             cost = a.new_zeros((*a.shape[:-1], b.shape[-2]))
-        elif self.few or self.same_kind or self.sorted:  # with so few links, a direction says too little
+        elif self.few or self.same_kind:  # with so few links, a direction says too little
             spread = (a.var(-2) + b.var(-2)).sum(-1)[..., None, None]
             cost = torch.cdist(a, b).square_().div_(spread + 1e-9)
         else:
             cost = cosine_cost(a, b)
         if self.clashing is not None:
             cost.add_((self.clashing[0][rows_a] @ self.clashing[1][rows_b].mT).clamp_(0, 1), alpha=CLASH_PENALTY)
+        if self.shares is not None and self.whole is not None:
+            regions_a, regions_b = self.shares.regions
+            excess = regions_a.costs - regions_a.costs.amin(self.whole, keepdim=True)
+            cost += REGION_PENALTY * excess[regions_a.labels[rows_a][..., None], regions_b.labels[rows_b][..., None, :]]
         domain_a, domain_b = self.domains
         if self.knowledge.loss is not None:
             own = self.knowledge.loss(domain_a.custom[rows_a][..., None, :], domain_b.custom[rows_b][..., None, :, :])

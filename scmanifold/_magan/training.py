@@ -76,6 +76,8 @@ class Trainer:
             joined = self._joined(smooth)
             heads = self._heads(plan, joined, rows, max(RIDGE, first.schedule.ridge[1]))
             embedded = heads[0](joined[0]), heads[1](joined[1])
+        if guide.whole is not None:
+            heads = self._heads_of_one_side(guide.whole)
         return Trained(self.gan, heads, self._joined(list(self.inputs)))
 
     def directly(self) -> Trained:
@@ -141,6 +143,14 @@ class Trainer:
     ) -> tuple[Projection, Projection]:
         n_axes = min(N_AXES, max(2, min(self.widths)))
         return canonical_axes(plan, joined[0][rows[0]], joined[1][rows[1]], n_axes, ridge)
+
+    def _heads_of_one_side(self, side: int) -> tuple[Projection, Projection]:
+        """The embedding is that side's own components. A CCA would know only the cells that have counterparts."""
+        own = self.inputs[side]
+        axes = torch.eye(own.shape[1], min(N_AXES, own.shape[1]), dtype=own.dtype, device=self.device)
+        origin, other = own.new_zeros((1, sum(self.widths))), self.widths[1 - side]
+        heads = Projection(origin, pad(axes, (0, 0, 0, other))), Projection(origin, pad(axes, (0, 0, other, 0)))
+        return heads[side], heads[1 - side]
 
     def _draw(self, chances: Tensor, n_batches: int) -> Tensor:
         draws = torch.multinomial(chances, max(n_batches, 1) * BATCH_SIZE, replacement=True, generator=self.gan.random)

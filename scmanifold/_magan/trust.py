@@ -37,6 +37,7 @@ def assess(
     """Score a sample of each side. Support is low without a counterpart; confidence also for a match between types."""
     domains, shuffling = guide.domains, against_shuffled(guide, rng)
     rows, masses = zip(*(domain.sample(N_LANDMARKS, rng) for domain in domains), strict=True)
+    masses = tuple(normalize(m / d.factors[r], p=1, dim=0) for m, d, r in zip(masses, domains, rows, strict=True))
     joint = [normalize(d.smooth(x, 0.5)[r], dim=1) for d, x, r in zip(domains, embedded, rows, strict=True)]
     smooth = [d.smooth(d.coordinates)[r] for d, r in zip(domains, rows, strict=True)]
     states = [normalize(cells, dim=1) for cells in smooth]
