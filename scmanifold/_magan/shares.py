@@ -38,6 +38,7 @@ def unequal_shares(domains: tuple[Domain, Domain], lineage: tuple[int, ...]) -> 
     excess = [_excess(regions[side], regions[1 - side]) for side in (0, 1)]
     whole = int(excess[1] > excess[0])
     if excess[whole] >= MIN_EXCESS and len(domains[1 - whole].mass) >= MIN_PART_CELLS:
+        regions = _drawn_together(regions, 1 - whole, min(0.3 + 0.5 * excess[whole], 0.6))
         return _cut_to_a_part(regions, whole, [columns.index(column) for column in lineage])
     factors = _even_factors(regions)
     difference = sum(float(x.shares @ (f - 1).abs()) for x, f in zip(regions, factors, strict=True)) / 2
@@ -56,6 +57,13 @@ def _excess(own: Regions, other: Regions) -> float:
         w @ (x - w @ x).square().sum(1) for w, x in ((others, other.picks() @ own.profiles), (weights, own.profiles))
     )
     return float(weights @ unreached.float() - 0.5 * (spanned + 1e-6) / (total + 1e-6))
+
+
+def _drawn_together(regions: list[Regions], part: int, share: float) -> list[Regions]:
+    """The part's regions take a `share` of their mean's costs: the narrower it is, the more they differ by noise."""
+    costs = regions[part].costs
+    costs = costs.lerp(regions[part].shares @ costs, share)
+    return [x._replace(costs=costs if side == part else costs.T) for side, x in enumerate(regions)]
 
 
 def _cut_to_a_part(regions: list[Regions], whole: int, lineage: list[int]) -> Shares:
