@@ -34,6 +34,7 @@ def load(name):
 
 
 def kept(values, population, is_rna, n_features, size, seed, batch_key=None):
+    """The share, and the shift's length in standard deviations of the control cells."""
     rng, values = np.random.default_rng(seed), values.copy()
     is_treated = rng.random(len(values)) < 0.5
     candidates = np.argsort(-values[population].mean(0))[5:150] if is_rna else values.shape[1]
@@ -44,7 +45,8 @@ def kept(values, population, is_rna, n_features, size, seed, batch_key=None):
     adata.obs["treated"] = is_treated
     scm.tl.denoise(adata, batch_key=batch_key)
     before, after = (x[treated].mean() - x[control].mean() for x in (values, adata.layers["mfcgan"]))
-    return after / before
+    gaps = values[treated].mean(0) - values[control].mean(0)
+    return after / before, np.sqrt(np.sum(gaps**2 / (values[control].var(0) + 1e-3)))
 
 
 def by_size(name):
@@ -52,7 +54,7 @@ def by_size(name):
     (values, populations), is_rna = load(name), name.endswith("rna")
     for shift in GENES if is_rna else MARKERS:
         means = {
-            column: np.mean([kept(values, populations[1], is_rna, *shift, seed, batch_key) for seed in range(3)])
+            column: np.mean([kept(values, populations[1], is_rna, *shift, seed, batch_key)[0] for seed in range(3)])
             for column, batch_key in {"no label": None, "batch_key": "treated"}.items()
         }
         yield pd.Series(means, name=str(shift))
@@ -62,12 +64,15 @@ def by_run(name):
     """Faint shifts without their label: three further seeds in each of the four largest populations."""
     (values, populations), is_rna = load(name), name.endswith("rna")
     for shift in FAINT_GENES if is_rna else FAINT_MARKERS:
-        shares = np.array([kept(values, populations[run % 4], is_rna, *shift, 200 + run) for run in range(12)])
-        summary = {"mean": shares.mean(), "least": shares.min(), "within 20%": np.sum(np.abs(shares - 1) <= 0.2)}
-        yield pd.Series(summary, name=f"{name} {shift}")
+        for run in range(12):
+            share, length = kept(values, populations[run % 4], is_rna, *shift, 200 + run)
+            yield {"case": f"{name} {shift}", "share": share, "length": length, "within 20%": abs(share - 1) <= 0.2}
 
 
 if __name__ == "__main__":
     for name in list(LABELS)[:3]:
         show(name, by_size(name))
-    show("Twelve runs each", [row for name in LABELS for row in by_run(name)])
+    runs = pd.DataFrame([row for name in LABELS for row in by_run(name)])
+    summary = {"share": ["size", "mean", "min"], "within 20%": "sum"}
+    show("Twelve runs each", runs.groupby("case", sort=False).agg(summary))
+    show("By length", runs.groupby(pd.cut(runs["length"], [0, 1, 2, 3, 5, np.inf])).agg(summary))

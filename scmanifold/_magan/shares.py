@@ -16,7 +16,7 @@ MIN_MARKERS = 6
 MIN_PART_CELLS = 50  # fewer have too few regions to show that they are mixed
 MIN_EXCESS = -0.08  # in trials, sides with the same populations had about -0.45, and one sorted population about 0.55
 MIN_DIFFERENCE = 0.5  # the share of the cells that would have to change type to make the mixtures equal
-LEAST_DENSITY = 0.1  # of the most picked population's, for full support
+LEAST_DENSITY = 0.5  # a population's share of the part over its share of the whole, for full support
 UNLIKE = 0.25  # cosine distance between lineage markers, at which a part's support is halved
 
 
@@ -71,14 +71,13 @@ def _cut_to_a_part(regions: list[Regions], whole: int, lineage: list[int]) -> Sh
     own, part = regions[whole], regions[1 - whole]
     picks, alike = part.picks(), own.alike(0.1)
     density = (part.shares @ picks @ alike) / (own.shares @ alike)
-    density = density / density.max() + 1e-4
     found = ones = torch.ones_like(part.shares)
     if len(lineage) >= MIN_LINEAGE_MARKERS:  # the part picks something, even if the whole has nothing like it
         distances = (picks * cosine_cost(part.levels[:, lineage] + 0.02, own.levels[:, lineage] + 0.02)).sum(1)
         distances = normalize(part.alike(0.2) * part.shares, p=1, dim=1) @ distances
         found = torch.sigmoid((UNLIKE - distances) / 0.03)
     factors, supports = [ones, ones], [found, found]
-    factors[whole], supports[whole] = density, (density / LEAST_DENSITY).clamp(max=1)
+    factors[whole], supports[whole] = density + 1e-3, (density / LEAST_DENSITY).clamp(max=1)
     vouched = (x.named.sum(1).sqrt() for x in regions)  # by a label that both sides use
     return Shares(regions, factors, whole, list(map(torch.maximum, supports, vouched, strict=True)))
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
 
 from .._geometry.arrays import dense
 from .._geometry.blocks import map_blocks
 from .._geometry.neighbors import nearest
 from .._geometry.regions import find_regions
+from .directions import CLIP, MAX_PROGRAMMES, find_directions
 from .measured import Measured
 from .noise import Prior
 from .readout import Readout
@@ -22,11 +22,7 @@ from .wide_markers import clearly_wide, marker_shares
 GENE_REGION_SIZE, MARKER_REGION_SIZE = 400, 100  # cells
 MIN_CELLS = 50
 N_GENES = 200  # in each region
-MAX_PROGRAMMES = 6
 MIN_COUNT = 0.3  # per cell of the region
-CLIP = 6.0  # standard deviations, so that a few outliers make no programme
-EDGE = 1.1  # of the largest eigenvalue that noise alone would give
-MEMBER, UNEXPECTED_MEMBER = 2.5, 5.0  # standard errors; the second for a gene without signal
 STRAYS = 0.005  # the share of cells whose huge counts may be artefacts
 LEAST_SHARE = 0.05  # below which a gene is not worth the time of giving back
 
@@ -114,13 +110,14 @@ def _fit_genes(
     variances = expected * (1 + dispersions[genes] / np.sqrt(levels) * expected) + MIN_COUNT / 3
     scores = (counts - expected) / np.sqrt(variances)
     widths = np.sqrt(np.minimum(np.square(scores), CLIP**2).mean(0)) + 1e-3
-    chosen = np.sort(np.argsort(-widths, kind="stable")[:N_GENES])
-    genes, widths = genes[chosen], widths[chosen]
-    scores, expected, variances = (x[:, chosen] for x in (scores, expected, variances))
+    information = np.square(expected) / variances  # about a fold change, which hardly shows in a faint gene
+    chosen = np.sort(np.argsort(-widths * information.mean(0) ** 0.1, kind="stable")[:N_GENES])
+    genes = genes[chosen]
+    scores, information, expected, variances = (x[:, chosen] for x in (scores, information, expected, variances))
     scales = np.sqrt(variances.sum(0) / cells.sizes.sum())
-    kept = _gene_shares(np.square(scores), np.square(expected) / variances, has_signal[genes])
-    scores = np.clip(scores, -CLIP, CLIP)
-    directions = _sparse_directions(scores / widths, has_signal[genes]) * widths[:, None]
+    kept = _gene_shares(np.square(scores), information, has_signal[genes])
+    held = (expected - np.outer(cells.sizes, expected.sum(0) / cells.sizes.sum())) / np.sqrt(variances)
+    directions = find_directions(scores, held, has_signal[genes])
     used = directions.any(1) | (kept > 0)
     directions = np.linalg.qr(directions[used])[0].astype(np.float32)
     directions = np.pad(directions, ((0, 0), (0, MAX_PROGRAMMES - directions.shape[1])))
@@ -140,18 +137,3 @@ def _gene_shares(squares: np.ndarray, information: np.ndarray, has_signal: np.nd
     widths = np.maximum(clipped.mean(0), np.average(capped, axis=0, weights=information))
     shares = 1 - np.maximum(widths, 1) ** -2  # the least-squares 1 - 1 / width would shrink an effect like noise
     return (shares * (shares > LEAST_SHARE) * (has_signal | clearly_wide(clipped))).astype(np.float32)
-
-
-def _sparse_directions(scores: np.ndarray, has_signal: np.ndarray) -> np.ndarray:
-    """Principal directions beyond the Marchenko-Pastur edge, each cut down to the genes that clearly follow it."""
-    n_cells, n_genes = scores.shape
-    moments = scores.T @ scores / n_cells
-    leading = max(n_genes - MAX_PROGRAMMES, 0), n_genes - 1
-    variances, axes = (x[..., ::-1] for x in eigh(moments, subset_by_index=leading))
-    axes = axes[:, variances > EDGE * (1 + np.sqrt(n_genes / n_cells)) ** 2]
-    least = np.where(has_signal, MEMBER, UNEXPECTED_MEMBER)[:, None] / np.sqrt(n_cells)
-    # A gene is compared with the programme's other genes, since it always follows itself.
-    loadings = moments @ axes
-    others = (loadings - axes) / np.sqrt((axes * loadings).sum(0))
-    axes = axes * (np.abs(others) > least)
-    return axes[:, np.count_nonzero(axes, axis=0) > 1]

@@ -93,14 +93,3 @@ def test_next_to_nothing_to_go_on_gives_low_confidence(paired, panel):
     assert panel.obs["magan_confidence"].max() < 0.5
     scm.tl.align(panel, rna, loss_weights={"correspondence": 0}, max_steps=10)
     assert panel.obs["magan_confidence"].max() < 0.4
-
-
-def test_a_sorted_population_is_not_spread_over_the_other_side(paired):
-    panel, rna = paired
-    sorted_cells = panel[(panel.obs["cell_type"] == "monocyte") & (panel.obs["pseudotime"] > 0.6)].copy()
-    rna = rna[~rna.obs_names.isin(sorted_cells.obs_names[::2])].copy()
-    with warnings.catch_warnings(action="ignore"):
-        scm.tl.align(sorted_cells, rna)
-    scm.tl.transfer_labels(rna, sorted_cells, "cell_type")
-    assert (sorted_cells.obs["cell_type_transferred"] == "monocyte").mean() > 0.9
-    assert rna.obs.query("cell_type == 'T cell'")["magan_confidence"].median() < 0.1

@@ -5,6 +5,7 @@ import pytest
 from anndata import AnnData
 
 import scmanifold as scm
+from scmanifold._mfcgan.directions import sparse_directions
 from scmanifold._mfcgan.programmes import _gene_shares
 from scmanifold._mfcgan.wide_markers import marker_shares
 
@@ -46,6 +47,20 @@ def test_a_shift_in_a_bursty_gene(rng):
     rates[:, 0] = np.where(TYPES == 0, 0.5 * rng.gamma(0.1, 10, N_CELLS), 3 * TYPES)
     rates[TREATED, 0] *= 4
     assert share_kept(rng.poisson(rates)) == pytest.approx(1, abs=0.2)
+
+
+def test_a_programme_that_the_manifold_holds_in_part(rng):
+    rates = (4 * rng.lognormal(0, 0.5, (N_TYPES, 300)))[TYPES]
+    rates[TYPES == 0, :20] = 6
+    responding = TREATED & (np.arange(N_CELLS) % 4 == 0)
+    rates[responding, :20] *= 1.4
+    values = rng.poisson(rates)
+    before, after = (x[responding, :20].mean() - x[CONTROL, :20].mean() for x in (values, denoised(values)))
+    assert after / before == pytest.approx(1, abs=0.2)
+
+
+def test_noise_alone_makes_no_programme(rng):
+    assert sparse_directions(rng.normal(size=(400, 200)), np.ones(200, bool)).shape == (200, 0)
 
 
 @pytest.mark.parametrize(("n_large", "has_signal", "share"), [(10, True, 0.937), (3, True, 0.181), (3, False, 0)])
