@@ -47,7 +47,7 @@ def orphans(case, population: str) -> dict[str, float]:
 
 
 def uneven(case, majors: pd.Index) -> pd.DataFrame:
-    """A's labels when half of the types are thinned fivefold in A and the rest in B, and when A is one sorted type."""
+    """A's labels when half of the types are thinned fivefold in A and the rest in B, and when a side is sorted."""
     rng, reversed_shares = np.random.default_rng(0), []
     for _ in range(4):
         common = rng.permutation(majors)[: len(majors) // 2]
@@ -59,6 +59,7 @@ def uneven(case, majors: pd.Index) -> pd.DataFrame:
     runs = {"reversed shares": reversed_shares}
     for name, a, b in (("sorted protein", case.a, case.b), ("sorted RNA", case.b, case.a)):
         runs[name] = [labelled(a[a.obs["coarse"] == major], b) for major in majors]
+        runs[f"{name}, T cells"] = [labelled(a[a.obs["coarse"].str.match("CD[48]", na=False)], b)]
     columns = ["right", "unlabelled", "magan_confidence"]
     return pd.DataFrame(
         {name: pd.concat([x[columns].mean() for x in runs[name]], axis=1).mean(axis=1) for name in runs}

@@ -18,6 +18,7 @@ MOVED, REGRET, FURTHER, RIVALS_ELSEWHERE = range(4)  # the signs, before those o
 # turn. The intercepts were set for about 2% of false alarms, with reversed shares among the cases.
 SLOPES, INTERCEPT = (6.7, -17.2, -8.5, 2.6), 8.2
 LINEAGE_SLOPES, LINEAGE_INTERCEPT = (10.0, -12.2, -9.9, 3.8, -4.1, -3.2, -4.2), 14.5
+CAUTION = 0.5  # of positive log odds: a population whose lineage goes on shows few signs, and must still stand out
 UNEVEN_CREDIT = 0.3  # of moved mass as a sign, where the shares differ so much that common populations move little
 HALF_SURE = 150  # cells in the smaller sample: lineages are narrow, so their signs are noisy in a small one
 SAME_POPULATION, SAME_LINEAGE = 0.65, 0.5  # cosines between smoothed cells, without and with lineage markers
@@ -42,7 +43,7 @@ def has_counterpart(guide: Guide, samples: Sequence[Sample]) -> list[Tensor]:
     signs = _signs(guide, samples, levels)
     if not guide.lineage:
         populations = [_populations(sample.smooth) for sample in samples]
-        slopes, intercept = signs[0].new_tensor(SLOPES), INTERCEPT
+        slopes, intercept, caution = signs[0].new_tensor(SLOPES), INTERCEPT, 0.0
     else:
         marks = [x[:, guide.lineage].clamp(0, 1.2) for x in levels]
         populations = map_blocks(lambda side: _populations(samples[side].smooth, marks[side]), (0, 1), "Trust")
@@ -50,7 +51,8 @@ def has_counterpart(guide: Guide, samples: Sequence[Sample]) -> list[Tensor]:
         further = lineage_signs(guide.domains, marks, populations, matches, uneven=uneven)
         signs = [torch.cat(both, 1) for both in zip(signs, further, strict=True)]
         slopes = signs[0].new_tensor(LINEAGE_SLOPES) / (1 + HALF_SURE / min(map(len, signs)))
-        intercept = LINEAGE_INTERCEPT - float(slopes[RIVALS_ELSEWHERE])  # in a small sample, every sign counts for less
+        # RIVALS_ELSEWHERE counts down from 1, and like the other signs for less in a small sample.
+        intercept, caution = LINEAGE_INTERCEPT - float(slopes[RIVALS_ELSEWHERE]), CAUTION
     if guide.shares is not None:
         slopes[MOVED] *= UNEVEN_CREDIT
     signs, supports = [population @ x for population, x in zip(populations, signs, strict=True)], []
@@ -59,7 +61,8 @@ def has_counterpart(guide: Guide, samples: Sequence[Sample]) -> list[Tensor]:
         if guide.few:  # what the links mark is costly to match, and so moves little mass on both sides
             evidence *= (signs[1 - side][sample.matches, MOVED].mean(1) + 0.5).clamp(max=0).mul(2).exp()
         vouched = populations[side] @ (domain.labels[sample.rows] >= 0).float()  # by a label that both sides use
-        supports.append(torch.maximum(torch.sigmoid(evidence + intercept), vouched))
+        odds = evidence + intercept
+        supports.append(torch.maximum(torch.sigmoid(odds - caution * odds.clamp(min=0)), vouched))
     return supports
 
 
