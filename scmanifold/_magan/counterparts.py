@@ -37,8 +37,8 @@ class Sample(NamedTuple):
 def has_counterpart(guide: Guide, samples: Sequence[Sample]) -> list[Tensor]:
     """For each side's sample, from 0 to 1. One cell's signs are noisy, so they are averaged over its population."""
     sides = list(zip(guide.domains, samples, strict=True))
-    if (shares := guide.shares) and shares.supports:  # the signs compare populations, and a part may have only one
-        return [x[r.labels[s.rows]] for x, r, s in zip(shares.supports, shares.regions, samples, strict=True)]
+    if part := guide.part:  # the signs compare populations, and a part may have only one
+        return [x[r.labels[s.rows]] for x, r, s in zip(part.supports, part.regions, samples, strict=True)]
     levels = [above_background(domain)[sample.rows] for domain, sample in sides]
     signs = _signs(guide, samples, levels)
     if not guide.lineage:
@@ -53,8 +53,7 @@ def has_counterpart(guide: Guide, samples: Sequence[Sample]) -> list[Tensor]:
         slopes = signs[0].new_tensor(LINEAGE_SLOPES) / (1 + HALF_SURE / min(map(len, signs)))
         # RIVALS_ELSEWHERE counts down from 1, and like the other signs for less in a small sample.
         intercept, caution = LINEAGE_INTERCEPT - float(slopes[RIVALS_ELSEWHERE]), CAUTION
-    if guide.shares is not None:
-        slopes[MOVED] *= UNEVEN_CREDIT
+        slopes[MOVED] *= UNEVEN_CREDIT if uneven else 1
     signs, supports = [population @ x for population, x in zip(populations, signs, strict=True)], []
     for side, (domain, sample) in enumerate(sides):
         evidence = signs[side] @ slopes

@@ -63,8 +63,8 @@ class Domain:
         self.marker_ranges = self.ranges(self.markers)
 
     def reweigh(self, factors: Tensor) -> None:
-        self.factors = factors / (self.mass @ factors)
-        self.mass = self.mass * self.factors
+        factors = factors / (self.mass @ factors)
+        self.mass, self.factors = self.mass * factors, self.factors * factors
 
     def smooth(self, values: Tensor, keep: float = 0) -> Tensor:
         """The mean over each cell's neighbours, with a share `keep` of its own value."""

@@ -29,6 +29,7 @@ class Fitted:
     mappers: tuple[Mapper, Mapper]
     history: dict[str, np.ndarray]
     assessment: Assessment
+    shares: str  # what was found of the populations' shares
 
 
 @with_gradients()
@@ -43,7 +44,7 @@ def fit_alignment(
     """`space` is an embedding of A's sketch that B is to be mapped into."""
     domain_a, domain_b = map_blocks(lambda side: Domain(side, device), sides, "Neighbours")
     domains = domain_a, domain_b
-    if shares := unequal_shares(domains, knowledge.lineage):
+    if shares := unequal_shares(domains, knowledge):
         for domain, regions, factors in zip(domains, shares.regions, shares.factors, strict=True):
             domain.reweigh(factors[regions.labels])
     guide = Guide(domains, knowledge, shares)
@@ -67,7 +68,8 @@ def fit_alignment(
         trained = replace(trained, heads=(trained.heads[0], _head_into(to_tensor(space, device), trained, embedded)))
     widths = a.shape[1], b.shape[1]
     mapper_a, mapper_b = (_mapper(trained, s, widths, to_inputs[s], assessment.landmarks[s]) for s in (0, 1))
-    return Fitted((mapper_a, mapper_b), trained.gan.history.arrays(), assessment)
+    found = ("b is part of a", "a is part of b")[guide.part.whole] if guide.part else "uneven" if shares else "similar"
+    return Fitted((mapper_a, mapper_b), trained.gan.history.arrays(), assessment, found)
 
 
 def _input_map(domain: Domain) -> Affine:

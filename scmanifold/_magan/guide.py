@@ -9,7 +9,7 @@ from torch.nn.functional import normalize, one_hot
 
 from .clashes import MIN_MARKERS, avoidable_factors
 from .domain import Domain, Knowledge, Ranges
-from .shares import Shares
+from .shares import Part, Shares
 from .transport import cosine_cost
 
 FEW_LINKS = 3
@@ -24,8 +24,7 @@ class Guide:
     """Links are columns that mean the same on both sides: `a` and `b`, centred together, with `weights`."""
 
     def __init__(self, domains: tuple[Domain, Domain], knowledge: Knowledge, shares: Shares | None) -> None:
-        self.shares, self.whole = shares, None if shares is None else shares.whole
-        self.sorted = self.whole is not None
+        self.shares, self.part = shares, shares if isinstance(shares, Part) else None
         self.domains, self.knowledge = domains, knowledge
         self.n_markers = domains[0].markers.shape[1]
         self.same_kind = self.n_markers > 0 and not any(domain.side.is_rna for domain in domains)
@@ -45,7 +44,7 @@ class Guide:
         self.reliabilities = reliabilities
         self.few = len(centre) <= FEW_LINKS
         thin = min(domain.coordinates.shape[1] for domain in domains) < MIN_ANGULAR_DIMENSIONS
-        self.exact = not self.few and (self.same_kind or self.sorted or (thin and len(knowledge.pairs) > FEW_LINKS))
+        self.exact = not self.few and (self.same_kind or (thin and len(knowledge.pairs) > FEW_LINKS))
         weights = (reliabilities[0] * reliabilities[1]).sqrt()
         self.working = [torch.ones_like(weights[: self.n_markers])] * 2
         if self.same_kind and self.n_markers > FEW_LINKS:
@@ -58,7 +57,7 @@ class Guide:
             weights[self.lineage] *= 2  # a cell's state moves hundreds of genes, and its lineage only these
         self.weights = normalize(torch.ones_like(weights) if self.few else weights, dim=0)
         # Among many faint transcripts, the one or two that part CD4 from CD8 T cells would hardly count.
-        faint = self.lineage and not (self.same_kind or self.sorted)
+        faint = self.lineage and not (self.same_kind or self.part)
         self.clashing = avoidable_factors(domains, self.lineage) if faint else None
 
     def cost(self, rows_a: Tensor, rows_b: Tensor, emphasis: Tensor | float = 1) -> Tensor:
@@ -74,10 +73,8 @@ class Guide:
             cost = cosine_cost(a, b)
         if self.clashing is not None:
             cost.add_((self.clashing[0][rows_a] @ self.clashing[1][rows_b].mT).clamp_(0, 1), alpha=CLASH_PENALTY)
-        if self.shares is not None and self.whole is not None:
-            regions_a, regions_b = self.shares.regions
-            excess = regions_a.costs - regions_a.costs.amin(self.whole, keepdim=True)
-            cost += REGION_PENALTY * excess[regions_a.labels[rows_a][..., None], regions_b.labels[rows_b][..., None, :]]
+        if self.part:
+            cost.add_(self.part.penalty(rows_a, rows_b), alpha=REGION_PENALTY)
         domain_a, domain_b = self.domains
         if self.knowledge.loss is not None:
             own = self.knowledge.loss(domain_a.custom[rows_a][..., None, :], domain_b.custom[rows_b][..., None, :, :])

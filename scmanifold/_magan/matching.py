@@ -65,7 +65,7 @@ def match(guide: Guide, inputs: tuple[Tensor, Tensor], rng: np.random.Generator)
     (rows_a, mass_a), (rows_b, mass_b) = (domain.sample(SAMPLE_SIZE, rng) for domain in guide.domains)
     schedules = [FEW_LINKS_SCHEDULE] if guide.few else SCHEDULES[-1:] if guide.shares else SCHEDULES
     even = guide.standardised((guide.domains[0].mass, guide.domains[1].mass))
-    guides = [even if schedule.equal_shares or guide.sorted else guide for schedule in schedules]
+    guides = [even if schedule.equal_shares or guide.part else guide for schedule in schedules]
     cost = torch.stack([one.cost(rows_a, rows_b) for one in guides])
     a, b = _runs(cost, inputs, (rows_a, rows_b), (mass_a, mass_b), schedules)
     agreement = [

@@ -10,7 +10,8 @@ from torch.nn.functional import normalize, one_hot
 from .._geometry.regions import find_regions
 from .._training.device import to_array
 from .background import on_one_scale
-from .domain import Domain
+from .clashes import MIN_MARKERS
+from .domain import Domain, Knowledge
 from .transport import cosine_cost
 
 MAX_REGIONS, REGION_SIZE = 64, 20
@@ -26,24 +27,30 @@ class Regions(NamedTuple):
 
     labels: Tensor  # each cell's region
     shares: Tensor
-    named: Tensor  # by the labels that both sides use: shares of cells
+    vouched: Tensor  # from 0 to 1: by a paired cell, or by labels that both sides use
     levels: Tensor  # by markers, from 0 for off to 1 for on
     profiles: Tensor  # the same, weighted and centred
     costs: Tensor  # by the other side's regions
+    lineage: list[int]  # the columns of `levels` that tell lineages apart, if there are enough
 
     def alike(self, width: float) -> Tensor:
         """Regions by regions: near 1 within a population, and near 0 beyond a cosine distance of several `width`."""
         return cosine_cost(self.profiles, self.profiles).fill_diagonal_(0).div_(-width).exp_()
+
+    def lineage_distances(self, other: Regions) -> Tensor:
+        """Regions by the other's regions. Without lineage markers, all are used."""
+        columns = self.lineage or slice(None)
+        return cosine_cost(self.levels[:, columns] + 0.02, other.levels[:, columns] + 0.02)
 
     def picks(self) -> Tensor:
         """The share of each region that goes to each of the other side's, if it may choose freely."""
         return (self.costs / -0.02).softmax(1)
 
 
-def compare_regions(domains: tuple[Domain, Domain], columns: list[int], lineage: tuple[int, ...]) -> list[Regions]:
+def compare_regions(domains: tuple[Domain, Domain], columns: list[int], knowledge: Knowledge) -> list[Regions]:
     """On these columns of the markers, and on the labels that both sides use."""
     weights = (domains[0].reliability(domains[0].markers) * domains[1].reliability(domains[1].markers)) ** 0.25
-    weights[list(lineage)] *= LINEAGE_WEIGHT
+    weights[list(knowledge.lineage)] *= LINEAGE_WEIGHT
     labels = [_cut(domain) for domain in domains]
     members = [normalize(one_hot(x).T * d.mass, p=1, dim=1, eps=1e-30) for x, d in zip(labels, domains, strict=True)]
     levels = [_levels(domain, x)[:, columns] for domain, x in zip(domains, members, strict=True)]
@@ -56,7 +63,13 @@ def compare_regions(domains: tuple[Domain, Domain], columns: list[int], lineage:
     named = [x @ one_hot(d.labels + 1, n_codes)[:, 1:].float() for x, d in zip(members, domains, strict=True)]
     costs -= (named[0] @ named[1].T).sqrt()
     shares = [(x > 0).float() @ domain.mass for x, domain in zip(members, domains, strict=True)]
-    return [Regions(*fields) for fields in zip(labels, shares, named, levels, (a, b), (costs, costs.T), strict=True)]
+    vouched = [
+        x.sum(1).sqrt().index_fill(0, own[paired.tolist()], 1)
+        for x, own, paired in zip(named, labels, knowledge.pairs.T, strict=True)
+    ]
+    lineage = [columns.index(x) for x in knowledge.lineage] if len(knowledge.lineage) >= MIN_MARKERS else []
+    sides = zip(labels, shares, vouched, levels, (a, b), (costs, costs.T), [lineage] * 2, strict=True)
+    return [Regions(*fields) for fields in sides]
 
 
 def _cut(domain: Domain) -> Tensor:

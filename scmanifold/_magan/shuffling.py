@@ -31,7 +31,7 @@ def against_shuffled(guide: Guide, rng: np.random.Generator) -> Shuffling:
     orders[0] = np.arange(n_links)
     cosines = a @ b.T[torch.tensor(orders, device=a.device)]
     fits = torch.stack([cosines.amax(2).mean(1), cosines.amax(1).mean(1)])
-    fits = fits.mean(0) if guide.whole is None else fits[1 - guide.whole]
+    fits = fits[1 - guide.part.whole] if guide.part else fits.mean(0)
     as_good = float((fits[1:] > fits[0] + 1e-6).float().mean())
     # Among four or five links, a few shuffles fit as well as the truth, by swapping populations.
     return Shuffling(float(fits[0]), as_good, doubtful=as_good > max(0.015, 0.2 / 2 ** (n_links - 4)))
@@ -39,10 +39,11 @@ def against_shuffled(guide: Guide, rng: np.random.Generator) -> Shuffling:
 
 def _profiles(guide: Guide, rng: np.random.Generator) -> list[Tensor]:
     """Some cells or regions of each side, by links."""
-    if guide.shares is not None:  # z-scores need like mixtures, and masses that the links chose would flatter them
+    only_markers = guide.n_markers == len(guide.weights)
+    if guide.shares and only_markers:  # z-scores need like mixtures, and masses that the links chose would flatter them
         return [x.levels - x.levels.mean(1, keepdim=True) for x in guide.shares.regions]
     # Between two RNA sides, links may be pooled into components, which only their sizes tell apart.
-    sized = guide.n_markers == len(guide.weights) and all(domain.side.is_rna for domain in guide.domains)
+    sized = only_markers and all(domain.side.is_rna for domain in guide.domains)
     profiles = []
     for domain, links, reliability in zip(guide.domains, (guide.a, guide.b), guide.reliabilities, strict=True):
         smooth = domain.smooth(domain.markers if sized else links)

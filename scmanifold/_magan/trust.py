@@ -67,7 +67,7 @@ def assess(
                 * (singled_out + (1 - singled_out) * STRUCTURE_CREDIT * agreed)
                 * (0.5 + 0.5 * (respected / 0.85).clamp(max=1))
             )
-        trusted = 0.5 if shuffling.doubtful else 0.85 if guide.sorted else 1
+        trusted = 0.5 if shuffling.doubtful else 0.85 if guide.part else 1
         support = (supports[side] * sure * trusted).clamp(max=ceiling)
         scores = torch.stack([support, support * (0.98 * image.norm(dim=1)).clamp(min=0.4)], 1)
         reach = float(distances[side][:, 1:4].mean(1).quantile(0.9)) + 1e-3

@@ -132,6 +132,7 @@ def describe(result: Result, inputs: Sequence[Input], recipe: Recipe) -> dict[st
     """What `uns` records for the user to read."""
     links, (a, b) = result.links, (side.cells.names for side in inputs)
     logger.info("Aligned on %d links: %s.", len(links), some((link.name for link in links), 100))
+    logger.info("The populations' shares: %s.", result.fitted.shares)
     shuffling = result.fitted.assessment.shuffling
     return {
         "links": {
@@ -140,6 +141,7 @@ def describe(result: Result, inputs: Sequence[Input], recipe: Recipe) -> dict[st
             "b": np.array([", ".join(map(str, b[list(link.b)])) for link in links], object),
             "sign": np.array([link.sign for link in links]),
         },
+        "shares": result.fitted.shares,
         "loss_weights": recipe.loss_weights,
         "history": result.fitted.history,
         "link_fit": shuffling.fit,

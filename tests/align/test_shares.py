@@ -46,11 +46,28 @@ def test_sorted_t_cells_keep_their_kinds(marrow, use, side):
     part, whole = marrow[side], marrow[1 - side].copy()
     part = part[part.obs["cell_type"].isin(["CD4+ cells", "CD8+ T cells"])].copy()
     scm.tl.align(part, whole)
+    assert whole.uns["magan"]["shares"] == "a is part of b"
     assert use.accuracy(whole, part) > 0.85
     scm.tl.transfer_labels(part, whole, "cell_type")
     unlabelled = whole.obs["cell_type_transferred"].isna().groupby(whole.obs["cell_type"], observed=True).mean()
     assert unlabelled[["CD4+ cells", "CD8+ T cells"]].max() < 0.15
+    assert unlabelled["NK cells"] > 0.7
     assert unlabelled[["Monocytes", "Mature and memory B cells", "HSCs & MPPs"]].min() > 0.95
+
+
+@pytest.mark.parametrize("cell_type", ["CD4+ cells", "Monocytes"])
+def test_the_same_sorted_population_on_both_sides(data_dir, use, cell_type):
+    protein, rna = (ad.read_h5ad(data_dir / f"triana_{kind}.h5ad") for kind in ("protein", "rna"))
+    a, b = (x[x.obs["cellType_broad"] == cell_type].copy() for x in (protein[::2], rna[1::2]))
+    scm.tl.align(a, b)
+    assert min(use.accuracy(a, b, "cellType_refined"), use.accuracy(b, a, "cellType_refined")) > 0.8
+
+
+def test_pairs_outweigh_weak_links(data_dir):
+    protein, rna = (ad.read_h5ad(data_dir / f"triana_{kind}.h5ad")[::8].copy() for kind in ("protein", "rna"))
+    links = ["CD69", "CD25", "CD62L", "CD95", "CD27", "CD28", "CCR7"]
+    scm.tl.align(protein, rna, links, pairs=[(x, x) for x in rna.obs_names[:300]])
+    assert protein.obs["magan_confidence"].mean() > 0.8
 
 
 def test_shuffled_links_warn_with_a_sorted_side(paired):
