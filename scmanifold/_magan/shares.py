@@ -55,6 +55,8 @@ def unequal_shares(domains: tuple[Domain, Domain], knowledge: Knowledge) -> Shar
     # Two panels match exactly whatever their shares, and known cells or the user's loss may say more than the markers.
     if not (any(is_tissue) and any(are_rna)) or len(knowledge.pairs) or knowledge.loss is not None:
         return None
+    if not regions[0].lineage:  # only these can then tell a population that is missing from one that is scarce
+        return None
     factors = _even_factors(regions)
     difference = sum(float(x.shares @ (f - 1).abs()) for x, f in zip(regions, factors, strict=True)) / 2
     return Shares(regions, factors) if difference >= MIN_DIFFERENCE else None
