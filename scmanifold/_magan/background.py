@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from .domain import Domain
+from .transport import cosine_cost
 
 
 def above_background(domain: Domain, keep: float = 0) -> Tensor:
@@ -12,6 +13,11 @@ def above_background(domain: Domain, keep: float = 0) -> Tensor:
         return domain.markers
     values, _, levels, low, high, _ = domain.marker_ranges
     return on_one_scale(domain, levels.lerp(values, keep), low, high, 0.8)
+
+
+def level_distances(a: Tensor, b: Tensor) -> Tensor:
+    """Cosine distances between rows of levels. The offset gives a direction to a row in which every marker is off."""
+    return cosine_cost(a + 0.02, b + 0.02)
 
 
 def on_one_scale(domain: Domain, values: Tensor, low: Tensor, high: Tensor, bright: float) -> Tensor:

@@ -10,9 +10,8 @@ import torch
 from torch import Tensor
 
 from .._geometry.blocks import map_blocks
-from .background import above_background
+from .background import above_background, level_distances
 from .domain import Domain
-from .transport import cosine_cost
 
 MIN_MARKERS = 4
 # Levels above background over which a marker goes from off to not off, and from not on to on. A transcript is off
@@ -50,7 +49,7 @@ def lineage_signs(
     """
     pooled = [population @ x for population, x in zip(populations, marks, strict=True)]
     a, b = clash_factors(domains, pooled)
-    both_clashes, both_costs = a @ b.T, cosine_cost(pooled[0] + 0.02, pooled[1] + 0.02)
+    both_clashes, both_costs = a @ b.T, level_distances(pooled[0], pooled[1])
 
     def of_side(side: int) -> Tensor:
         clashes, costs = (x.T if side else x for x in (both_clashes, both_costs))

@@ -36,9 +36,9 @@ class Sample(NamedTuple):
 
 def has_counterpart(guide: Guide, samples: Sequence[Sample]) -> list[Tensor]:
     """For each side's sample, from 0 to 1. One cell's signs are noisy, so they are averaged over its population."""
-    sides = list(zip(guide.domains, samples, strict=True))
     if part := guide.part:  # the signs compare populations, and a part may have only one
         return [x[r.labels[s.rows]] for x, r, s in zip(part.supports, part.regions, samples, strict=True)]
+    sides = list(zip(guide.domains, samples, strict=True))
     levels = [above_background(domain)[sample.rows] for domain, sample in sides]
     signs = _signs(guide, samples, levels)
     if not guide.lineage:
@@ -48,8 +48,8 @@ def has_counterpart(guide: Guide, samples: Sequence[Sample]) -> list[Tensor]:
         marks = [x[:, guide.lineage].clamp(0, 1.2) for x in levels]
         populations = map_blocks(lambda side: _populations(samples[side].smooth, marks[side]), (0, 1), "Trust")
         matches, uneven = [sample.matches for sample in samples], guide.shares is not None
-        further = lineage_signs(guide.domains, marks, populations, matches, uneven=uneven)
-        signs = [torch.cat(both, 1) for both in zip(signs, further, strict=True)]
+        of_lineage = lineage_signs(guide.domains, marks, populations, matches, uneven=uneven)
+        signs = [torch.cat(both, 1) for both in zip(signs, of_lineage, strict=True)]
         slopes = signs[0].new_tensor(LINEAGE_SLOPES) / (1 + HALF_SURE / min(map(len, signs)))
         # RIVALS_ELSEWHERE counts down from 1, and like the other signs for less in a small sample.
         intercept, caution = LINEAGE_INTERCEPT - float(slopes[RIVALS_ELSEWHERE]), CAUTION

@@ -99,3 +99,9 @@ class Domain:
         rows = np.flatnonzero(weights)
         mass = (weights * to_array(self.mass))[rows]
         return torch.tensor(rows, device=self.device), to_tensor(mass / mass.sum(), self.device)
+
+
+def label_columns(domains: tuple[Domain, Domain]) -> list[Tensor]:
+    """For each side, cells by the labels that both use: 1 where the cell has the label."""
+    n_labels = max(int(domain.labels.max()) + 1 for domain in domains)
+    return [torch.nn.functional.one_hot(domain.labels + 1, n_labels + 1)[:, 1:].float() for domain in domains]

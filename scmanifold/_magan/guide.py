@@ -5,10 +5,10 @@ from copy import copy
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import normalize
 
 from .clashes import MIN_MARKERS, avoidable_factors
-from .domain import Domain, Knowledge, Ranges
+from .domain import Domain, Knowledge, Ranges, label_columns
 from .shares import Part, Shares
 from .transport import cosine_cost
 
@@ -30,11 +30,10 @@ class Guide:
         self.same_kind = self.n_markers > 0 and not any(domain.side.is_rna for domain in domains)
         step = max(1, -(-len(knowledge.pairs) // MAX_ANCHORS))
         self.n_anchors = len(knowledge.pairs[::step])
-        n_labels = max(int(domain.labels.max()) + 1 for domain in domains)
         levels: list[Tensor] = []
         reliabilities = []
-        for domain, paired in zip(domains, knowledge.pairs[::step].T, strict=True):
-            known = _known_links(domain, paired, n_labels)
+        for domain, paired, members in zip(domains, knowledge.pairs[::step].T, label_columns(domains), strict=True):
+            known = _known_links(domain, paired, members)
             keep = 1 if self.same_kind else RNA_KEEP if domain.side.is_rna else 0.5
             markers = _levels(domain.marker_ranges, keep, one_unit=not domain.side.is_rna)
             levels.append(torch.cat([markers, _levels(domain.ranges(known), 0.5, one_unit=False)], 1))
@@ -44,7 +43,7 @@ class Guide:
         self.reliabilities = reliabilities
         self.few = len(centre) <= FEW_LINKS
         thin = min(domain.coordinates.shape[1] for domain in domains) < MIN_ANGULAR_DIMENSIONS
-        self.exact = not self.few and (self.same_kind or (thin and len(knowledge.pairs) > FEW_LINKS))
+        self.exact = not self.few and bool(self.same_kind or self.part or (thin and len(knowledge.pairs) > FEW_LINKS))
         weights = (reliabilities[0] * reliabilities[1]).sqrt()
         self.working = [torch.ones_like(weights[: self.n_markers])] * 2
         if self.same_kind and self.n_markers > FEW_LINKS:
@@ -117,10 +116,9 @@ class Guide:
         plan[in_a, in_b] += 0.9 * mass
 
 
-def _known_links(domain: Domain, paired: np.ndarray, n_labels: int) -> Tensor:
+def _known_links(domain: Domain, paired: np.ndarray, members: Tensor) -> Tensor:
     """Each cell's likeness, within its own side, to each paired cell and to each label's cells."""
     smooth = domain.smooth(domain.coordinates, 0.5)
-    members = one_hot(domain.labels + 1, n_labels + 1)[:, 1:].float()
     anchors = torch.cat([smooth[paired].lerp(domain.coordinates[paired], 0.5), members.T @ smooth])
     if smooth.shape[1] < MIN_ANGULAR_DIMENSIONS:
         anchors[len(paired) :] /= members.sum(0).clamp(min=1)[:, None]

@@ -9,9 +9,9 @@ from torch.nn.functional import normalize, one_hot
 
 from .._geometry.regions import find_regions
 from .._training.device import to_array
-from .background import on_one_scale
+from .background import level_distances, on_one_scale
 from .clashes import MIN_MARKERS
-from .domain import Domain, Knowledge
+from .domain import Domain, Knowledge, label_columns
 from .transport import cosine_cost
 
 MAX_REGIONS, REGION_SIZE = 64, 20
@@ -40,7 +40,7 @@ class Regions(NamedTuple):
     def lineage_distances(self, other: Regions) -> Tensor:
         """Regions by the other's regions. Without lineage markers, all are used."""
         columns = self.lineage or slice(None)
-        return cosine_cost(self.levels[:, columns] + 0.02, other.levels[:, columns] + 0.02)
+        return level_distances(self.levels[:, columns], other.levels[:, columns])
 
     def picks(self) -> Tensor:
         """The share of each region that goes to each of the other side's, if it may choose freely."""
@@ -59,8 +59,7 @@ def compare_regions(domains: tuple[Domain, Domain], columns: list[int], knowledg
     a, b = (x - CENTRING * centre for x in profiles)
     size = (a.square().sum(1).mean() + b.square().sum(1).mean()) / 2 + 1e-9
     costs = cosine_cost(a, b) + DISTANCE_WEIGHT * torch.cdist(a, b).square() / size
-    n_codes = max(int(domain.labels.max()) for domain in domains) + 2
-    named = [x @ one_hot(d.labels + 1, n_codes)[:, 1:].float() for x, d in zip(members, domains, strict=True)]
+    named = [x @ own for x, own in zip(members, label_columns(domains), strict=True)]
     costs -= (named[0] @ named[1].T).sqrt()
     shares = [(x > 0).float() @ domain.mass for x, domain in zip(members, domains, strict=True)]
     vouched = [

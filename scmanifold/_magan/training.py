@@ -103,7 +103,7 @@ class Trainer:
             domain.sample(PLAN_SIZE, self.rng, paired)
             for domain, paired in zip(guide.domains, guide.knowledge.pairs.T, strict=True)
         )
-        share = EXACT_LINK_SHARE if guide.exact or guide.part else LINK_SHARE
+        share = EXACT_LINK_SHARE if guide.exact else LINK_SHARE
         cost = blend(guide.cost(rows_a, rows_b), embedded[0][rows_a], embedded[1][rows_b], share)
         # The shares of a small sample's populations are too uncertain to enforce.
         certainty = 1 if guide.few else min(1, len(rows_a) / SURE_SHARES, len(rows_b) / SURE_SHARES)

@@ -28,7 +28,7 @@ def test_a_sorted_population_is_not_spread_over_the_other_side(paired, use, side
     part = part[mature(part, "monocyte")].copy()
     scm.tl.align(part, whole)
     assert use.accuracy(whole, part) > 0.9
-    assert whole.obs["magan_confidence"][mature(whole, "T cell")].median() < 0.1
+    assert whole.obs.query("cell_type == 'T cell'")["magan_confidence"].median() < 0.1
     assert np.mean(whole.obs["magan_support"][mature(whole, "monocyte")] > 0.3) > 0.9
 
 
