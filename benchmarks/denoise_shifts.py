@@ -5,13 +5,13 @@ import pandas as pd
 from anndata import AnnData
 from common import dense, read, show
 from denoise_counts import most_detected
+from scipy.stats import ttest_ind
 from sklearn.cluster import KMeans
 
 import scmanifold as scm
 
-GENES = [(1, 4), (5, 3), (20, 1.5), (20, 2), (50, 2), (20, 4)]  # how many, and their fold change
-MARKERS = [(1, 0.5), (1, 1), (1, 2), (3, 1)]  # how many, and what is added in arcsinh units
-FAINT_GENES, FAINT_MARKERS = [(1, 4), (20, 1.5)], [(1, 0.5), (1, 1)]
+GENES = [(1, 4), (3, 1.5), (20, 1.5), (50, 1.2), (50, 2)]  # how many, and their fold change
+MARKERS = [(1, 0.25), (1, 0.5), (1, 1), (3, 1)]  # how many, and what is added in arcsinh units
 LABELS = {
     "triana_rna": "cellType_refined",
     "paul_rna": "cell_type2",
@@ -33,46 +33,40 @@ def load(name):
     return values, [(labels == label).to_numpy() for label in labels.value_counts().index]
 
 
-def kept(values, population, is_rna, n_features, size, seed, batch_key=None):
-    """The share, and the shift's length in standard deviations of the control cells."""
+def kept(values, population, is_rna, n_features, size, seed):
+    """The share with the condition in `obs` and without, and the shift in standard errors of a typical feature."""
     rng, values = np.random.default_rng(seed), values.copy()
     is_treated = rng.random(len(values)) < 0.5
     candidates = np.argsort(-values[population].mean(0))[5:150] if is_rna else values.shape[1]
     features = rng.choice(candidates, n_features, replace=False)
     treated, control = (np.ix_(population & x, features) for x in (is_treated, ~is_treated))
     values[treated] += rng.poisson(values[treated] * (size - 1)) if is_rna else size
-    adata = AnnData(values)
-    adata.obs["treated"] = is_treated
-    scm.tl.denoise(adata, batch_key=batch_key)
-    before, after = (x[treated].mean() - x[control].mean() for x in (values, adata.layers["mfcgan"]))
-    gaps = values[treated].mean(0) - values[control].mean(0)
-    return after / before, np.sqrt(np.sum(gaps**2 / (values[control].var(0) + 1e-3)))
+    depths = values.sum(1, keepdims=True) if is_rna else 1
+    measured = values / depths
+    result = {"t": np.sqrt(np.mean(ttest_ind(measured[treated], measured[control], equal_var=False).statistic ** 2))}
+    for name, obs in {"labelled": {"treated": is_treated}, "unlabelled": {}}.items():
+        adata = AnnData(values, obs)
+        scm.tl.denoise(adata)
+        before, after = (x[treated].mean() - x[control].mean() for x in (measured, adata.layers["mfcgan"] / depths))
+        result[name] = after / before
+    return result
 
 
-def by_size(name):
-    """Means over three seeds, in the second largest population."""
+def runs(name):
+    """Each shift in each of the four largest populations."""
     (values, populations), is_rna = load(name), name.endswith("rna")
     for shift in GENES if is_rna else MARKERS:
-        means = {
-            column: np.mean([kept(values, populations[1], is_rna, *shift, seed, batch_key)[0] for seed in range(3)])
-            for column, batch_key in {"no label": None, "batch_key": "treated"}.items()
-        }
-        yield pd.Series(means, name=str(shift))
+        for seed, population in enumerate(populations[:4], 400):
+            yield {"shift": f"{'genes' if is_rna else 'markers'} {shift}"} | kept(
+                values, population, is_rna, *shift, seed
+            )
 
 
-def by_run(name):
-    """Faint shifts without their label: three further seeds in each of the four largest populations."""
-    (values, populations), is_rna = load(name), name.endswith("rna")
-    for shift in FAINT_GENES if is_rna else FAINT_MARKERS:
-        for run in range(12):
-            share, length = kept(values, populations[run % 4], is_rna, *shift, 200 + run)
-            yield {"case": f"{name} {shift}", "share": share, "length": length, "within 20%": abs(share - 1) <= 0.2}
+def within(shares):
+    return (abs(shares - 1) <= 0.2).sum()
 
 
 if __name__ == "__main__":
-    for name in list(LABELS)[:3]:
-        show(name, by_size(name))
-    runs = pd.DataFrame([row for name in LABELS for row in by_run(name)])
-    summary = {"share": ["size", "mean", "min"], "within 20%": "sum"}
-    show("Twelve runs each", runs.groupby("case", sort=False).agg(summary))
-    show("By length", runs.groupby(pd.cut(runs["length"], [0, 1, 2, 3, 5, np.inf])).agg(summary))
+    table = pd.DataFrame([row for name in LABELS for row in runs(name)])
+    for groups in ("shift", pd.cut(table["t"], [0, 3, 5, np.inf])):
+        show("Shares kept", table.groupby(groups)[["labelled", "unlabelled"]].agg(["size", "mean", "min", within]))

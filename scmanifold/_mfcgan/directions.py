@@ -4,7 +4,6 @@ import numpy as np
 from scipy.linalg import eigh
 
 N_MISSED, N_SHORTENED = 8, 2
-MAX_PROGRAMMES = N_MISSED + N_SHORTENED
 CLIP = 6.0  # standard deviations, so that a few outliers make no programme
 CHANCE = 1.5  # standard errors, taken off each correlation
 NOISE_LEFT = 0.214  # of a standard normal's spread, after that

@@ -25,6 +25,7 @@ class Manifold:
     anchors: np.ndarray  # fitted cells on the manifold, which mark where it has support
     masses: np.ndarray  # how many cells each anchor stands for
     programmes: Programmes | None = None
+    contrasts: Programmes | None = None  # given back after those
 
     @property
     def only_projects(self) -> bool:
@@ -56,15 +57,18 @@ class Manifold:
         device: torch.device | str = "cpu",
     ) -> np.ndarray:
         """Posterior means of `features`, for cells at these points and, if given, in these batches."""
-        if self.programmes is None:
-            return self._posterior(cells, points, features, batches, device)
         asked = np.arange(len(self.signal))[features]
-        programmes = self.programmes.bearing_on(asked)
-        needed = np.union1d(asked, programmes.features)
+        needed, stages = np.unique(asked), []
+        for stage in filter(None, (self.contrasts, self.programmes)):
+            stages.append(stage.bearing_on(needed))
+            needed = np.union1d(needed, stages[-1].features)
+        if not stages:
+            return self._posterior(cells, points, features, batches, device)
         whole = np.array_equal(asked, needed) and len(needed) == len(self.signal)
         result = self._posterior(cells, points, slice(None) if whole else needed, batches, device)
         chosen = cells if whole else Measured(cells.values[:, needed], cells.depths)
-        programmes.give_back(result, chosen, points, needed)
+        for stage in reversed(stages):
+            stage.give_back(result, chosen, points, needed)
         return result if whole else result[:, np.searchsorted(needed, asked)]
 
     def _posterior(

@@ -4,16 +4,18 @@ Noise is independent between features. So where residuals rise and fall together
 they are real, and denoising gives them back.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import orth
 
 from .._geometry.arrays import dense
 from .._geometry.blocks import map_blocks
 from .._geometry.neighbors import nearest
 from .._geometry.regions import find_regions
-from .directions import CLIP, MAX_PROGRAMMES, find_directions
+from .directions import CLIP, find_directions
 from .measured import Measured
 from .noise import Prior
 from .readout import Readout
@@ -31,7 +33,12 @@ class Region(NamedTuple):
     features: np.ndarray
     scales: np.ndarray  # each feature's standard deviation, up to a factor for each cell
     kept: np.ndarray  # the share of its own residual that each feature keeps
-    directions: np.ndarray  # features by programmes; orthonormal, then zero
+    directions: np.ndarray  # features by programmes; orthonormal
+
+    @classmethod
+    def of(cls, features: np.ndarray, scales: np.ndarray, kept: np.ndarray, directions: np.ndarray) -> Region:
+        """From any `directions`, in units of `scales`."""
+        return cls(features, scales, kept, orth(directions, 1e-5).astype(np.float32))
 
 
 @dataclass(frozen=True)
@@ -78,10 +85,7 @@ def fit_programmes(
     points: np.ndarray,
     rng: np.random.Generator,
 ) -> Programmes | None:
-    size = MARKER_REGION_SIZE if cells.depths is None else GENE_REGION_SIZE
-    centres, labels = find_regions(points, max(len(points) // size, 1), rng, min_size=size // 8)
-    present = np.unique(labels)
-    centres, members = centres[present], [np.flatnonzero(labels == label) for label in present]
+    centres, members = cut_regions(points, MARKER_REGION_SIZE if cells.depths is None else GENE_REGION_SIZE, rng)
     if cells.depths is None:
         values = dense(cells.values)
         residuals = values - readout.offsets - points @ readout.coefficients
@@ -90,13 +94,29 @@ def fit_programmes(
         regions = map_blocks(
             lambda rows: _fit_genes(readout, dispersions, has_signal, cells[rows], points[rows]), members, "Programmes"
         )
+    return join_regions(centres, regions)
+
+
+def cut_regions(points: np.ndarray, size: int, rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The centres of regions of about `size` points, and their rows."""
+    centres, labels = find_regions(points, max(len(points) // size, 1), rng, min_size=size // 8)
+    present = np.unique(labels)
+    return centres[present], [np.flatnonzero(labels == label) for label in present]
+
+
+def join_regions(centres: np.ndarray, regions: Sequence[Region]) -> Programmes | None:
+    """None if they give nothing back."""
     starts = np.cumsum([0, *(len(region.features) for region in regions)])
-    return Programmes(centres, starts, *map(np.concatenate, zip(*regions, strict=True))) if starts[-1] else None
+    width = max(1, *(region.directions.shape[1] for region in regions))
+    padded = (
+        x._replace(directions=np.pad(x.directions, ((0, 0), (0, width - x.directions.shape[1])))) for x in regions
+    )
+    return Programmes(centres, starts, *map(np.concatenate, zip(*padded, strict=True))) if starts[-1] else None
 
 
 def _marker_region(kept: np.ndarray) -> Region:
     markers = np.flatnonzero(kept)
-    return Region(markers, np.ones(len(markers), np.float32), kept[markers], np.zeros((len(markers), 1), np.float32))
+    return Region(markers, np.ones(len(markers), np.float32), kept[markers], np.zeros((len(markers), 0), np.float32))
 
 
 def _fit_genes(
@@ -104,7 +124,7 @@ def _fit_genes(
 ) -> Region:
     genes = np.flatnonzero(np.asarray(cells.values.sum(0)).ravel() > MIN_COUNT * len(points))
     if len(points) < MIN_CELLS or not len(genes):
-        return Region(genes[:0], *(np.zeros(shape, np.float32) for shape in (0, 0, (0, MAX_PROGRAMMES))))
+        return Region(genes[:0], *(np.zeros(shape, np.float32) for shape in (0, 0, (0, 0))))
     blocks = Prior(readout, genes, "cpu").beside(Measured(cells.values[:, genes], cells.depths), points)
     counts, expected, levels = map(np.concatenate, zip(*(block[1:] for block in blocks), strict=True))
     variances = expected * (1 + dispersions[genes] / np.sqrt(levels) * expected) + MIN_COUNT / 3
@@ -119,9 +139,7 @@ def _fit_genes(
     held = (expected - np.outer(cells.sizes, expected.sum(0) / cells.sizes.sum())) / np.sqrt(variances)
     directions = find_directions(scores, held, has_signal[genes])
     used = directions.any(1) | (kept > 0)
-    directions = np.linalg.qr(directions[used])[0].astype(np.float32)
-    directions = np.pad(directions, ((0, 0), (0, MAX_PROGRAMMES - directions.shape[1])))
-    return Region(genes[used], scales[used], kept[used], directions)
+    return Region.of(genes[used], scales[used], kept[used], directions[used])
 
 
 def _gene_shares(squares: np.ndarray, information: np.ndarray, has_signal: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import logging
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Literal
@@ -14,6 +14,7 @@ from anndata import AnnData
 
 from .._adata.annotations import read_batches, read_fit_rows, require_choice, require_count, require_key
 from .._adata.cells import Cells, read_cells
+from .._adata.groups import Groups, groups_of, read_labels
 from .._adata.reduce import reduce_cells, sketch_rows
 from .._adata.store import pack
 from .._adata.units import Scale
@@ -21,8 +22,10 @@ from .._adata.write import Fields, write_results
 from .._geometry.arrays import dense
 from .._geometry.sketch import Sketch
 from .._geometry.threads import own_threads
+from .._mfcgan.contrasts import fit_contrasts
 from .._mfcgan.fit import Settings, fit_manifold, sketch_size
 from .._mfcgan.measured import Measured
+from .._mfcgan.model import Manifold
 from .._mfcgan.recipes import RECIPES
 from .._mfcgan.signal import held_out_signal
 from .._training.device import pick_device
@@ -45,6 +48,7 @@ def denoise(
     scale: Scale = "auto",
     batch_key: str | None = None,
     fit_on: str | None = None,
+    contrasts: str | Sequence[str] | None = None,
     key_added: str = "mfcgan",
     recipe: Literal["default", "paper"] = "default",
     loss_weights: Mapping[str, float] | None = None,
@@ -77,6 +81,9 @@ def denoise(
         An `obs` column. Each batch keeps its own mean in each region of the manifold.
     fit_on
         A boolean `obs` column: fit on these cells and apply to all. It is also the default `batch_key`.
+    contrasts
+        The `obs` columns whose groups' differences must survive, such as the condition. By default every column of
+        labels; with `[]`, none. They only show where to look: no cell's values depend on its own label.
     key_added
         Replaces `"mfcgan"` in every key.
     recipe
@@ -103,7 +110,8 @@ def denoise(
     `var["mfcgan_signal"]`
         The share of the feature's variance that is predicted on held-out cells; 0 if it could be chance.
     `uns["mfcgan"]`
-        The model, the choices made (`n_dims`, `sigma`, `n_charts`, `degree`, `n_steps`, `noise`) and the losses.
+        The model, the choices made (`n_dims`, `sigma`, `n_charts`, `degree`, `n_steps`, `noise`), the losses,
+        and in `contrasts` the columns whose differences would have shrunk.
 
     Examples
     --------
@@ -121,6 +129,7 @@ def denoise(
     rows = read_fit_rows(adata, fit_on, MIN_CELLS)
     batch_key = fit_on if batch_key is None else batch_key
     batches = read_batches(adata, batch_key)
+    labels = read_labels(adata, contrasts, "contrasts")
     if write_layer:
         require_room_for_layer(cells)
     rng = np.random.default_rng(rng)
@@ -136,6 +145,10 @@ def denoise(
         manifold = replace(manifold, signal=np.minimum(manifold.signal, held_out_signal(logged, rng)))
     fitted = FittedManifold(manifold, reading, cells.names, layer, use_rep)
     located = fitted.locate(cells, guide, settings.device)
+    manifold, contrasted = _with_contrasts(
+        manifold, sample, located[chosen.rows, :-1], groups_of(labels, chosen.rows), rng
+    )
+    fitted = replace(fitted, manifold=manifold)
     if batch_key is not None:
         fitted = fitted.with_batches(batch_key, batches, cells, located[:, :-1], rng)
 
@@ -149,6 +162,7 @@ def denoise(
         "noise": "gaussian" if reading.counting is None else "poisson",
         "scale": cells.units.scale,
         "recipe": recipe,
+        "contrasts": contrasted,
     }
     logger.info("Fitted a manifold: %s. %d features have signal.", record, np.count_nonzero(manifold.signal))
     if not manifold.signal.any():
@@ -215,6 +229,16 @@ def _require_features(cells: Cells, guide: Cells | None) -> None:
     for source in filter(None, (cells, guide)):
         if len(source.names) < 2:
             raise ValueError(f"{source.label} has {len(source.names)} usable feature, and at least 2 are needed.")
+
+
+def _with_contrasts(
+    manifold: Manifold, sample: Measured, points: np.ndarray, groups: Groups, rng: np.random.Generator
+) -> tuple[Manifold, np.ndarray]:
+    """The manifold that keeps the differences between these groups, and the columns in which it found some."""
+    if manifold.atlas.is_published or not len(groups.columns):
+        return manifold, groups.columns[:0]
+    contrasts, clear = fit_contrasts(manifold.denoise, manifold.signal > 0, sample, points, groups.masks, rng)
+    return replace(manifold, contrasts=contrasts), np.unique(groups.columns[clear])
 
 
 def _sketch(
