@@ -93,36 +93,36 @@ def _fit_region(
 ) -> tuple[Region, np.ndarray]:
     """The first of the regions in `nearest`, and the groups for which it gives something back."""
     own = summaries[nearest[0]]
-    pools = np.unique(np.minimum(POOLS, len(nearest)))
-    directions, found = [], np.zeros(len(own.sums.sizes), bool)
-    for group in np.flatnonzero(own.sums.sizes):
-        rows = ([field[group] for field in summaries[region].sums] for region in nearest[: pools[-1]])
-        pooled = Sums(*(np.cumsum(field, axis=0)[pools - 1] for field in zip(*rows, strict=True)))
-        new = [x for x in _directions(pooled, own, has_signal) if x.any()]
-        directions += new
-        found[group] = bool(new)
-    table = _distinct(np.array(directions, np.float32).reshape(-1, len(features)) / (own.scales + 1e-30))
+    mixed, pools = np.flatnonzero(own.sums.sizes > 1), np.unique(np.minimum(POOLS, len(nearest)))
+    fields = zip(*(summaries[region].sums for region in nearest[: pools[-1]]), strict=True)
+    within = (np.arange(pools[-1]) < pools[:, None]).astype(np.float32)  # pools by regions
+    pooled = Sums(*(np.tensordot(within, [x[mixed] for x in field], 1).swapaxes(0, 1) for field in fields))
+    clear, directions = _directions(pooled, own, has_signal)
+    table = _distinct(directions.reshape(-1, len(features)) / (own.scales + 1e-30))
     used = table.any(1)
-    return Region.of(features[used], own.scales[used], np.zeros(used.sum(), np.float32), table[used]), found
+    region = Region.of(features[used], own.scales[used], np.zeros(used.sum(), np.float32), table[used])
+    return region, np.isin(np.arange(len(own.sums.sizes)), mixed[clear][directions.any((1, 2))])
 
 
-def _directions(pooled: Sums, own: Summary, has_signal: np.ndarray) -> list[np.ndarray]:
-    """For one group; `pooled` has a row for each pool. A feature without signal must be clear by itself."""
-    scores = np.abs(pooled.lost) / np.sqrt(pooled.variances + 1e-30)
-    scores *= (pooled.sizes[:, None] >= MIN_CELLS) & (np.abs(pooled.lost) > LEAST_LOSS * np.abs(pooled.measured))
-    limit = -ndtri(SINGLE_RATE / (2 * scores.size))
-    loud = scores[:, own.loud]
-    is_spread = chdtrc(len(own.loud) / own.inflation, np.square(loud).sum(1) / own.inflation) < SPREAD_RATE
-    is_clear = is_spread | (scores.max(1) > limit)
-    if not is_clear.any():
-        return []
-    members = (scores > np.where(has_signal, MEMBER, limit)) & is_clear[:, None]
-    members[:, own.loud] |= (loud > LOUD_MEMBER) & is_spread[:, None] & has_signal[own.loud]
+def _directions(pooled: Sums, own: Summary, has_signal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The groups that clearly differ, and three directions for each. `pooled` is groups by pools by features."""
+    sizes, measured, lost, variances = pooled
+    scores = np.abs(lost) / np.sqrt(variances + 1e-30)
+    scores *= (sizes[..., None] >= MIN_CELLS) & (np.abs(lost) > LEAST_LOSS * np.abs(measured))
+    limit = -ndtri(SINGLE_RATE / (2 * np.prod(scores.shape[1:])))
+    squares = np.square(scores[..., own.loud]).sum(2, keepdims=True)
+    is_spread = chdtrc(len(own.loud) / own.inflation, squares / own.inflation) < SPREAD_RATE
+    is_clear = is_spread | (scores.max(2, keepdims=True) > limit)
+    clear = np.flatnonzero(is_clear.any((1, 2)))
+    scores, lost, is_spread, is_clear = (x[clear] for x in (scores, lost, is_spread, is_clear))
+
+    members = (scores > np.where(has_signal, MEMBER, limit)) & is_clear  # without signal, a feature must be clear alone
+    members[..., own.loud] |= (scores[..., own.loud] > LOUD_MEMBER) & is_spread & has_signal[own.loud]
     members &= own.scales > 0
-    best = (np.square(scores) * members).sum(1).argmax()
-    pooled_direction = pooled.lost[best] * members[best]
+    best = np.arange(len(clear)), (np.square(scores) * members).sum(2).argmax(1)
+    direction = lost[best] * members[best]
     # Chance members would tilt a direction away from the strong ones, and a pool may hide this region's own response.
-    return [pooled_direction * (scores[best] > STRONG), pooled_direction, pooled.lost[0] * members.any(0)]
+    return clear, np.stack([direction * (scores[best] > STRONG), direction, lost[:, 0] * members.any(1)], 1)
 
 
 def _distinct(directions: np.ndarray) -> np.ndarray:
@@ -130,6 +130,8 @@ def _distinct(directions: np.ndarray) -> np.ndarray:
     kept = np.zeros((0, directions.shape[1]), np.float32)
     for direction in directions:
         rest = direction - kept @ direction @ kept
-        if len(kept) < MAX_DIRECTIONS and (length := np.linalg.norm(rest)) > NEW * np.linalg.norm(direction):
+        if (length := np.linalg.norm(rest)) > NEW * np.linalg.norm(direction):
             kept = np.vstack([kept, rest / length])
+        if len(kept) == MAX_DIRECTIONS:
+            break
     return kept.T
