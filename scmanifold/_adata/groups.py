@@ -1,45 +1,97 @@
-"""The groups of cells that an object's `obs` names."""
+"""The groups of cells that an object's `obs` names, such as conditions and donors."""
 
-from collections.abc import Iterable, Sequence
+import logging
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .annotations import read_groups
+from .._geometry.neighbors import nearest
+from .._geometry.sketch import uniform_rows
+from .annotations import read_column, some
 
-MAX_GROUPS = 100
-MAX_NUMBERS = 12  # a column with more is a measurement
+logger = logging.getLogger("scmanifold")
+
+MAX_GROUPS = 64
+MAX_NUMBERS = 30  # a column with more is a measurement
 MIN_CELLS = 10
+CLUSTERING = re.compile(r"leiden|louvain|cluster|snn_res|phenograph|flowsom|kmeans", re.IGNORECASE)
+MAX_AGREEMENT = 0.5  # between neighbours, beyond chance
+N_PROBES, N_NEIGHBORS = 500, 5
+
+
+class Column(NamedTuple):
+    key: str
+    values: np.ndarray
+    is_named: bool  # by the user
 
 
 class Groups(NamedTuple):
     masks: np.ndarray  # cells by groups
-    columns: np.ndarray  # each group's column of `obs`
+    keys: np.ndarray  # each group's column
 
 
-def read_labels(adata: AnnData, keys: str | Sequence[str] | None, option: str) -> list[tuple[str, pd.Series]]:
-    """The named columns, or by default every one that may hold labels."""
+def read_contrasts(adata: AnnData, keys: str | Sequence[str] | None) -> list[Column]:
+    """The named columns, or by default all but clusterings, which cut along the very noise that is to be removed."""
     if keys is None:
-        return [(str(key), column) for key, column in adata.obs.items()]
-    keys = [keys] if isinstance(keys, str) or not isinstance(keys, Iterable) else keys
-    return [(key, pd.Series(read_groups(adata, key, option))) for key in keys]
+        own = ((str(key), values) for key, values in adata.obs.items())
+        return [Column(key, np.asarray(values), False) for key, values in own if not _is_derived(adata, key)]
+    if not isinstance(keys, Iterable):
+        raise TypeError(f"contrasts={keys!r} must be names of `obs` columns: None for all, or [] for none.")
+    tables = (pd.DataFrame(read_column(adata, key, "contrasts")) for key in ([keys] if isinstance(keys, str) else keys))
+    columns = [Column(str(key), np.asarray(values), True) for table in tables for key, values in table.items()]
+    for column in columns:
+        if not len(_common_codes(_codes(column, uniform_rows(adata.n_obs, 10_000, np.random.default_rng(0))))):
+            raise ValueError(
+                f"contrasts={column.key!r} has no value that {MIN_CELLS} cells share and {MIN_CELLS} lack. "
+                "If it holds measurements, bin it first, with `pandas.cut`."
+            )
+    return columns
 
 
-def groups_of(labels: list[tuple[str, pd.Series]], rows: np.ndarray) -> Groups:
-    """Among these rows. Columns with few values, as conditions have, come first, and are kept if there are too many."""
-    found = sorted(((key, _masks(column.iloc[rows])) for key, column in labels), key=lambda x: len(x[1]))
-    pairs = [(key, mask) for key, masks in found for mask in masks][:MAX_GROUPS]
-    masks = np.array([mask for _, mask in pairs], bool).reshape(-1, len(rows)).T
-    return Groups(masks, np.array([key for key, _ in pairs], object))
+def groups_of(columns: list[Column], rows: np.ndarray, points: np.ndarray) -> Groups:
+    """Among these rows, which lie at `points`. Columns with few values, as conditions have, come first."""
+    probes = uniform_rows(len(rows), N_PROBES, np.random.default_rng(0))
+    neighbors, found = nearest(points[probes], points, N_NEIGHBORS + 1).indices[:, 1:], []
+    for column in columns:
+        codes = _codes(column, rows)
+        n_values = codes.max() + 1
+        is_measurement = column.values.dtype.kind in "iuf" and n_values > MAX_NUMBERS
+        # Cell types are drawn from the data too. A condition may also part the cells, but seldom has over two values.
+        if column.is_named or not (is_measurement or (n_values > 2 and _follows_the_data(codes, probes, neighbors))):
+            found.append([(column.key, codes == code) for code in _common_codes(codes)[: MAX_GROUPS + 1]])
+    pairs = [pair for own in sorted(found, key=len) for pair in own]
+    if left := dict.fromkeys(key for key, _ in pairs[MAX_GROUPS:]):
+        logger.warning(
+            "Only %d groups are contrasted, and not all of %s. Choose with `contrasts`.", MAX_GROUPS, some(left)
+        )
+    masks = np.array([mask for _, mask in pairs[:MAX_GROUPS]], bool).reshape(-1, len(rows)).T
+    return Groups(masks, np.array([key for key, _ in pairs[:MAX_GROUPS]], object))
 
 
-def _masks(column: pd.Series) -> list[np.ndarray]:
-    """One for each value that enough cells have, and lack; of two values, only one. A missing value counts as one."""
-    codes = pd.factorize(column.map(str) if column.dtype == object else column, use_na_sentinel=False)[0]
+def _is_derived(adata: AnnData, key: str) -> bool:
+    """A clustering, by its name or by scanpy's record of it; or `sugar`'s generation level."""
+    entry = adata.uns.get(key)
+    if isinstance(entry, Mapping) and isinstance(entry.get("params"), Mapping) and "resolution" in entry["params"]:
+        return True
+    return bool(CLUSTERING.search(key)) or (key.endswith("_level") and f"{key[:-6]}_density" in adata.obs)
+
+
+def _codes(column: Column, rows: np.ndarray) -> np.ndarray:
+    """As text, since values may be of any type. A missing value counts as one more."""
+    return pd.factorize(np.array([*map(str, column.values[rows])], object))[0]
+
+
+def _common_codes(codes: np.ndarray) -> np.ndarray:
+    """Those that enough cells have, and lack, most common first. Of two, one says it all."""
     sizes = np.bincount(codes)
-    if pd.api.types.is_numeric_dtype(column) and len(sizes) > MAX_NUMBERS:
-        return []
-    common = np.argsort(-sizes, kind="stable")[int(len(sizes) == 2) : MAX_GROUPS]
-    return [codes == code for code in common if MIN_CELLS <= sizes[code] <= len(codes) - MIN_CELLS]
+    order = np.argsort(-sizes, kind="stable")[int(len(sizes) == 2) :]
+    return order[(sizes[order] >= MIN_CELLS) & (sizes[order] <= len(codes) - MIN_CELLS)]
+
+
+def _follows_the_data(codes: np.ndarray, probes: np.ndarray, neighbors: np.ndarray) -> bool:
+    by_chance = np.square(np.bincount(codes) / len(codes)).sum()
+    return np.mean(codes[neighbors] == codes[probes, None]) - by_chance > MAX_AGREEMENT * (1 - by_chance)

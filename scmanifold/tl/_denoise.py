@@ -14,7 +14,7 @@ from anndata import AnnData
 
 from .._adata.annotations import read_batches, read_fit_rows, require_choice, require_count, require_key
 from .._adata.cells import Cells, read_cells
-from .._adata.groups import Groups, groups_of, read_labels
+from .._adata.groups import Column, groups_of, read_contrasts
 from .._adata.reduce import reduce_cells, sketch_rows
 from .._adata.store import pack
 from .._adata.units import Scale
@@ -83,7 +83,8 @@ def denoise(
         A boolean `obs` column: fit on these cells and apply to all. It is also the default `batch_key`.
     contrasts
         The `obs` columns whose groups' differences must survive, such as the condition. By default every column of
-        labels; with `[]`, none. They only show where to look: no cell's values depend on its own label.
+        labels but clusters and cell types; with `[]`, none. They only show where to look: no cell's values depend on
+        its own label.
     key_added
         Replaces `"mfcgan"` in every key.
     recipe
@@ -129,7 +130,7 @@ def denoise(
     rows = read_fit_rows(adata, fit_on, MIN_CELLS)
     batch_key = fit_on if batch_key is None else batch_key
     batches = read_batches(adata, batch_key)
-    labels = read_labels(adata, contrasts, "contrasts")
+    columns = read_contrasts(adata, contrasts)
     if write_layer:
         require_room_for_layer(cells)
     rng = np.random.default_rng(rng)
@@ -145,9 +146,9 @@ def denoise(
         manifold = replace(manifold, signal=np.minimum(manifold.signal, held_out_signal(logged, rng)))
     fitted = FittedManifold(manifold, reading, cells.names, layer, use_rep)
     located = fitted.locate(cells, guide, settings.device)
-    manifold, contrasted = _with_contrasts(
-        manifold, sample, located[chosen.rows, :-1], groups_of(labels, chosen.rows), rng
-    )
+    if fit_on is not None and columns:  # the groups to contrast are seldom all among those cells
+        chosen, sample = _sketch(cells, guide, reading, cells.real, rng)
+    manifold, contrasted = _with_contrasts(manifold, columns, chosen.rows, sample, located[chosen.rows, :-1], rng)
     fitted = replace(fitted, manifold=manifold)
     if batch_key is not None:
         fitted = fitted.with_batches(batch_key, batches, cells, located[:, :-1], rng)
@@ -232,13 +233,20 @@ def _require_features(cells: Cells, guide: Cells | None) -> None:
 
 
 def _with_contrasts(
-    manifold: Manifold, sample: Measured, points: np.ndarray, groups: Groups, rng: np.random.Generator
+    manifold: Manifold,
+    columns: list[Column],
+    rows: np.ndarray,
+    sample: Measured,
+    points: np.ndarray,
+    rng: np.random.Generator,
 ) -> tuple[Manifold, np.ndarray]:
-    """The manifold that keeps the differences between these groups, and the columns in which it found some."""
-    if manifold.atlas.is_published or not len(groups.columns):
-        return manifold, groups.columns[:0]
-    contrasts, clear = fit_contrasts(manifold.denoise, manifold.signal > 0, sample, points, groups.masks, rng)
-    return replace(manifold, contrasts=contrasts), np.unique(groups.columns[clear])
+    """The manifold that keeps the differences between these rows' groups, and the columns in which it found some."""
+    groups = groups_of([] if manifold.atlas.is_published else columns, rows, points)
+    if not len(groups.keys):
+        return manifold, groups.keys
+    families = np.unique(groups.keys, return_inverse=True)[1]
+    contrasts, clear = fit_contrasts(manifold.denoise, manifold.signal > 0, sample, points, groups.masks, families, rng)
+    return replace(manifold, contrasts=contrasts), np.unique(groups.keys[clear])
 
 
 def _sketch(

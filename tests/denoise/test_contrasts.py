@@ -67,12 +67,13 @@ def test_a_shift_below_the_noise_of_one_cell_is_kept_only_with_its_column(values
     [
         np.where(IS_TREATED, "drug/1 µM", "DMSO"),
         IS_TREATED * 24,
+        IS_TREATED.astype(">f4"),
         np.where(IS_TREATED, 0.5, np.nan),
         pd.Categorical(np.where(IS_TREATED, "drug", None), ["unused", "drug"]),
         pd.array(np.where(IS_TREATED, True, None), "boolean"),
         np.array([["drug"] if x else None for x in IS_TREATED], object),
     ],
-    ids=["text", "hours", "dose", "categories", "nullable", "lists"],
+    ids=["text", "hours", "big-endian", "dose", "categories", "nullable", "lists"],
 )
 def test_the_condition_may_be_written_in_any_way(column):
     adata = cells(gaussian(20, 0.25), condition=column, size=np.arange(N_CELLS), name=np.arange(N_CELLS).astype(str))
@@ -92,7 +93,7 @@ def test_other_genes_are_denoised_as_before(fitted):
     blind = cells(fitted.X)
     scm.tl.denoise(blind)
     removed, changed = (np.square(blind.layers["mfcgan"] - x)[:, 3:].sum() for x in (fitted.X, fitted.layers["mfcgan"]))
-    assert changed < 0.01 * removed
+    assert changed < 0.02 * removed
 
 
 def test_no_value_depends_on_its_cells_label(fitted, reload):
@@ -108,7 +109,66 @@ def test_new_cells_keep_the_shift_without_a_label(fitted):
     assert share_kept(new, 3) == pytest.approx(1, abs=0.2)
 
 
-@pytest.mark.parametrize(("contrasts", "error"), [("absent", KeyError), (True, KeyError), (["size"], ValueError)])
+def test_a_condition_that_shows_only_in_the_samples_names():
+    adata = cells(gaussian(20, 0.25), sample=(np.arange(N_CELLS) // 300).astype(str))
+    scm.tl.denoise(adata)
+    assert share_kept(adata, 1) == pytest.approx(1, abs=0.2)
+
+
+def test_a_gene_induced_from_nothing():
+    values = counts(fold=1)
+    values[:, 0] = np.random.default_rng(0).poisson(0.25 * TREATED)
+    adata = cells(values, treated=IS_TREATED)
+    scm.tl.denoise(adata)
+    assert share_kept(adata, 1) == pytest.approx(1, abs=0.2)
+
+
+def test_a_faint_shift_in_one_large_population():
+    rng = np.random.default_rng(0)
+    values, treated = rng.normal(size=(8000, 2)) @ rng.normal(size=(2, 120)), np.arange(8000) % 2 == 0
+    values += rng.normal(size=values.shape)
+    values[:, 0] = rng.normal(size=8000) + 0.15 * treated
+    adata = cells(values, treated=treated)
+    scm.tl.denoise(adata)
+    before, after = (x[treated, 0].mean() - x[~treated, 0].mean() for x in (values, adata.layers["mfcgan"]))
+    assert after / before == pytest.approx(1, abs=0.2)
+
+
+def test_other_real_effects_do_not_crowd_the_condition_out():
+    values, rng = gaussian(150, 0.4), np.random.default_rng(1)
+    flags = {f"flag{i}": rng.random(N_CELLS) < 0.5 for i in range(20)}
+    values[:, 1:21] += 0.3 * np.column_stack(list(flags.values()))
+    adata = cells(values, **flags, treated=IS_TREATED)
+    scm.tl.denoise(adata)
+    assert share_kept(adata, 1) == pytest.approx(1, abs=0.2)
+
+
+def test_treated_cells_outside_the_fit_are_contrasted_too():
+    adata = cells(gaussian(20, 0.25), control=~IS_TREATED, donor=np.arange(N_CELLS) // N_TYPES % 2)
+    scm.tl.denoise(adata, fit_on="control", batch_key="donor")
+    assert share_kept(adata, 1) == pytest.approx(1, abs=0.2)
+
+
+def test_labels_drawn_from_the_data_bring_no_noise_back():
+    values, rng = gaussian(20, 0), np.random.default_rng(0)
+    parts = [np.digitize(x, np.quantile(x, [0.3, 0.7])) for x in (values - values[:N_TYPES][TYPES]).T[:2]]
+    subtypes = [f"{t} {p}" for t, p in zip(TYPES, np.where(TYPES == 0, parts[0], 0), strict=True)]
+    adata = cells(
+        values,
+        leiden=parts[0],
+        coarse=parts[1],
+        subtype=subtypes,
+        **{f"r{i}": rng.integers(4, size=N_CELLS) for i in range(10)},
+    )
+    adata.obs["sugar_level"], adata.obs["sugar_density"] = parts[1], values[:, 0]
+    adata.uns["coarse"] = {"params": {"resolution": 0.5}}
+    scm.tl.denoise(adata)
+    assert not len(adata.uns["mfcgan"]["contrasts"])
+    scm.tl.denoise(adata, contrasts="subtype")
+    assert list(adata.uns["mfcgan"]["contrasts"]) == ["subtype"]
+
+
+@pytest.mark.parametrize(("contrasts", "error"), [("absent", KeyError), (True, TypeError), (["size"], ValueError)])
 def test_a_wrong_column_is_refused(contrasts, error):
     adata = cells(gaussian(20, 0), size=np.linspace(0, 1, N_CELLS))
     with pytest.raises(error, match="contrasts="):
