@@ -25,8 +25,11 @@ N_PROBES, N_NEIGHBORS = 500, 5
 
 class Column(NamedTuple):
     key: str
-    values: np.ndarray
+    values: pd.Series
     is_named: bool  # by the user
+
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        return np.asarray(self.values)[rows]  # pandas cannot select from a big-endian column
 
 
 class Groups(NamedTuple):
@@ -38,13 +41,13 @@ def read_contrasts(adata: AnnData, keys: str | Sequence[str] | None) -> list[Col
     """The named columns, or by default all but clusterings, which cut along the very noise that is to be removed."""
     if keys is None:
         own = ((str(key), values) for key, values in adata.obs.items())
-        return [Column(key, np.asarray(values), False) for key, values in own if not _is_derived(adata, key)]
+        return [Column(key, values, False) for key, values in own if not _is_derived(adata, key)]
     if not isinstance(keys, Iterable):
         raise TypeError(f"contrasts={keys!r} must be names of `obs` columns: None for all, or [] for none.")
     tables = (pd.DataFrame(read_column(adata, key, "contrasts")) for key in ([keys] if isinstance(keys, str) else keys))
-    columns = [Column(str(key), np.asarray(values), True) for table in tables for key, values in table.items()]
+    columns = [Column(str(key), values, True) for table in tables for key, values in table.items()]
     for column in columns:
-        if not len(_common_codes(_codes(column, uniform_rows(adata.n_obs, 10_000, np.random.default_rng(0))))):
+        if not len(_common_codes(_codes(column.at(uniform_rows(adata.n_obs, 10_000, np.random.default_rng(0)))))):
             raise ValueError(
                 f"contrasts={column.key!r} has no value that {MIN_CELLS} cells share and {MIN_CELLS} lack. "
                 "If it holds measurements, bin it first, with `pandas.cut`."
@@ -57,9 +60,10 @@ def groups_of(columns: list[Column], rows: np.ndarray, points: np.ndarray) -> Gr
     probes = uniform_rows(len(rows), N_PROBES, np.random.default_rng(0))
     neighbors, found = nearest(points[probes], points, N_NEIGHBORS + 1).indices[:, 1:], []
     for column in columns:
-        codes = _codes(column, rows)
+        values = column.at(rows)
+        codes = _codes(values)
         n_values = codes.max() + 1
-        is_measurement = column.values.dtype.kind in "iuf" and n_values > MAX_NUMBERS
+        is_measurement = values.dtype.kind in "iuf" and n_values > MAX_NUMBERS
         # Cell types are drawn from the data too. A condition may also part the cells, but seldom has over two values.
         if column.is_named or not (is_measurement or (n_values > 2 and _follows_the_data(codes, probes, neighbors))):
             found.append([(column.key, codes == code) for code in _common_codes(codes)[: MAX_GROUPS + 1]])
@@ -80,9 +84,9 @@ def _is_derived(adata: AnnData, key: str) -> bool:
     return bool(CLUSTERING.search(key)) or (key.endswith("_level") and f"{key[:-6]}_density" in adata.obs)
 
 
-def _codes(column: Column, rows: np.ndarray) -> np.ndarray:
+def _codes(values: np.ndarray) -> np.ndarray:
     """As text, since values may be of any type. A missing value counts as one more."""
-    return pd.factorize(np.array([*map(str, column.values[rows])], object))[0]
+    return pd.factorize(np.array([*map(str, values)], object))[0]
 
 
 def _common_codes(codes: np.ndarray) -> np.ndarray:

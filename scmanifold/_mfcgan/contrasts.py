@@ -78,10 +78,10 @@ def fit_contrasts(
         return summary
 
     summaries = map_blocks(summarise, range(len(regions)), "Contrasts")
-    ranks = cdist(centres, centres).argsort(1).argsort(1)
+    ranks, pools = cdist(centres, centres).argsort(1).argsort(1), np.unique(np.minimum(POOLS, len(regions)))
 
     def fit(region: int) -> tuple[Region, np.ndarray]:
-        within = (ranks[region] < np.unique(np.minimum(POOLS, len(regions)))[:, None]).astype(np.float32)
+        within = (ranks[region] < pools[:, None]).astype(np.float32)
         pooled = Sums(*(np.tensordot(within, field, 1).swapaxes(0, 1) for field in sums))
         return _fit_region(pooled, summaries[region], features, has_signal[features], families)
 
@@ -109,7 +109,7 @@ def _fit_region(
     clear, directions = _directions(pooled, own, has_signal, families)
     table = _distinct(directions.reshape(-1, len(features)) / (own.scales + 1e-30))
     used = table.any(1)
-    region = Region.of(features[used], own.scales[used], np.zeros(used.sum(), np.float32), table[used])
+    region = Region(features[used], own.scales[used], np.zeros(used.sum(), np.float32), table[used])
     return region, np.isin(np.arange(len(pooled.sizes)), clear[directions.any((0, 2))])
 
 
@@ -151,7 +151,7 @@ def _raise_shared(scores: np.ndarray, families: np.ndarray, floor: float) -> Non
 
 
 def _distinct(directions: np.ndarray) -> np.ndarray:
-    """Features by the first of these rows that each add something to the earlier ones."""
+    """Orthonormal columns for the first of these rows that each add something to the earlier ones."""
     kept = np.zeros((0, directions.shape[1]), np.float32)
     for direction in directions:
         rest = direction - kept @ direction @ kept

@@ -35,11 +35,6 @@ class Region(NamedTuple):
     kept: np.ndarray  # the share of its own residual that each feature keeps
     directions: np.ndarray  # features by programmes; orthonormal
 
-    @classmethod
-    def of(cls, features: np.ndarray, scales: np.ndarray, kept: np.ndarray, directions: np.ndarray) -> Region:
-        """From any `directions`, in units of `scales`."""
-        return cls(features, scales, kept, orth(directions, 1e-5).astype(np.float32))
-
 
 @dataclass(frozen=True)
 class Programmes:
@@ -139,7 +134,7 @@ def _fit_genes(
     held = (expected - np.outer(cells.sizes, expected.sum(0) / cells.sizes.sum())) / np.sqrt(variances)
     directions = find_directions(scores, held, has_signal[genes])
     used = directions.any(1) | (kept > 0)
-    return Region.of(genes[used], scales[used], kept[used], directions[used])
+    return Region(genes[used], scales[used], kept[used], orth(directions[used], 1e-5).astype(np.float32))
 
 
 def _gene_shares(squares: np.ndarray, information: np.ndarray, has_signal: np.ndarray) -> np.ndarray:
