@@ -1,6 +1,7 @@
 """Dask-backed objects on a real cluster: two worker processes on loopback."""
 
 import os
+import tracemalloc
 
 import anndata as ad
 import dask
@@ -19,8 +20,6 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore:Writing zarr v2", "ignore:.*autosharding", "ignore:Consolidated metadata"
 )
 
-MEMORY_LIMIT = 1_000_000_000  # bytes a worker
-
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
@@ -32,7 +31,7 @@ def client(tmp_path_factory):
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-            memory_limit=MEMORY_LIMIT,
+            memory_limit=None,  # a limit counts the mapped libraries too, and can pause a worker for good
         ) as cluster,
         Client(cluster) as client,
     ):
@@ -69,7 +68,7 @@ def test_sparse_chunks_from_a_file_give_the_values_of_memory(client, fitted, tmp
         np.testing.assert_allclose(streamed(found, tmp_path / name)[:], expected, rtol=1e-3, atol=1e-3, err_msg=name)
 
 
-def test_data_larger_than_the_memory_of_both_workers(client, fitted, tmp_path):
+def test_workers_hold_a_small_part_of_large_data(client, fitted, tmp_path):
     """Wide cells, of which the model reads twelve features, make 2.2 GB quickly."""
     panel, n_chunks, width = fitted[0], 46, 20_000
 
@@ -79,11 +78,13 @@ def test_data_larger_than_the_memory_of_both_workers(client, fitted, tmp_path):
     cells = da.from_array(np.tile(panel.X, (n_chunks, 1)), chunks=(panel.n_obs, -1))
     values = cells.map_blocks(read_chunk, chunks=(panel.n_obs, width), dtype=np.float32)
     wide = ad.AnnData(values, var=pd.DataFrame(index=[*panel.var_names, *map(str, range(panel.n_vars, width))]))
-    workers = set(client.nthreads())
+    client.run(tracemalloc.start)
     scm.tl.project(wide, panel)
     stored = streamed(wide.layers["mfcgan"], tmp_path / "layer")
-    assert min(values.nbytes, stored.nbytes) > 2 * MEMORY_LIMIT
-    assert set(client.nthreads()) == workers  # none was restarted for its memory
+    peaks = [peak for _, peak in client.run(tracemalloc.get_traced_memory).values()]
+    client.run(tracemalloc.stop)
+    assert min(values.nbytes, stored.nbytes) > 2e9
+    assert values.nbytes / n_chunks < max(peaks) < values.nbytes / 3
     np.testing.assert_allclose(stored[-panel.n_obs :], read_chunk(panel.layers["mfcgan"]), atol=1e-3)
 
 
