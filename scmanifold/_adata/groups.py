@@ -19,6 +19,8 @@ MAX_GROUPS = 64
 MAX_NUMBERS = 30  # a column with more is a measurement
 MIN_CELLS = 10
 CLUSTERING = re.compile(r"leiden|louvain|cluster|snn_res|phenograph|flowsom|kmeans", re.IGNORECASE)
+# The endings of the labels that scmanifold writes, each with that of a column written beside it.
+OWN_LABELS = {"_level": "_density", "_outlier": "_density", "_transferred": "_probability"}
 MAX_AGREEMENT = 0.5  # between neighbours, beyond chance
 N_PROBES, N_NEIGHBORS = 500, 5
 
@@ -77,11 +79,12 @@ def groups_of(columns: list[Column], rows: np.ndarray, points: np.ndarray) -> Gr
 
 
 def _is_derived(adata: AnnData, key: str) -> bool:
-    """A clustering, by its name or by scanpy's record of it; or `sugar`'s generation level."""
+    """A clustering, by its name or by scanpy's record of it; or a result of scmanifold."""
     entry = adata.uns.get(key)
     if isinstance(entry, Mapping) and isinstance(entry.get("params"), Mapping) and "resolution" in entry["params"]:
         return True
-    return bool(CLUSTERING.search(key)) or (key.endswith("_level") and f"{key[:-6]}_density" in adata.obs)
+    partners = (key.removesuffix(end) + beside for end, beside in OWN_LABELS.items() if key.endswith(end))
+    return bool(CLUSTERING.search(key)) or key == "intrinsic_dimension" or any(name in adata.obs for name in partners)
 
 
 def _codes(values: np.ndarray) -> np.ndarray:

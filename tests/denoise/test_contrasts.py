@@ -160,12 +160,40 @@ def test_labels_drawn_from_the_data_bring_no_noise_back():
         subtype=subtypes,
         **{f"r{i}": rng.integers(4, size=N_CELLS) for i in range(10)},
     )
-    adata.obs["sugar_level"], adata.obs["sugar_density"] = parts[1], values[:, 0]
     adata.uns["coarse"] = {"params": {"resolution": 0.5}}
     scm.tl.denoise(adata)
     assert not len(adata.uns["mfcgan"]["contrasts"])
     scm.tl.denoise(adata, contrasts="subtype")
     assert list(adata.uns["mfcgan"]["contrasts"]) == ["subtype"]
+
+
+def test_the_other_tools_columns_change_nothing():
+    panel, rna = scm.datasets.simulate(1500, 500)
+    rna.obs["sex"] = np.random.default_rng(0).choice(["female", "male"], rna.n_obs)
+    scm.tl.denoise(panel, key_added="before")
+    scm.tl.align(panel, rna, max_steps=20)
+    scm.tl.transfer_labels(rna, panel, "sex")
+    scm.tl.sugar(panel)
+    scm.tl.intrinsic_dimension(panel)
+    scm.tl.denoise(panel)
+    np.testing.assert_array_equal(panel.layers["mfcgan"], panel.layers["before"])
+
+
+@pytest.mark.parametrize(
+    ("key", "beside", "used"),
+    [
+        ("fill_level", "fill_density", []),
+        ("fill_outlier", "fill_density", []),
+        ("sex_transferred", "sex_probability", []),
+        ("intrinsic_dimension", "size", []),
+        ("dose_level", "size", ["dose_level"]),
+        ("cells_transferred", "size", ["cells_transferred"]),
+    ],
+)
+def test_own_results_are_told_from_conditions_with_such_names(key, beside, used):
+    adata = cells(gaussian(20, 0.25), **{key: IS_TREATED, beside: np.linspace(0, 1, N_CELLS)})
+    scm.tl.denoise(adata)
+    assert list(adata.uns["mfcgan"]["contrasts"]) == used
 
 
 @pytest.mark.parametrize(("contrasts", "error"), [("absent", KeyError), (True, TypeError), (["size"], ValueError)])
