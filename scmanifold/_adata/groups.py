@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -48,8 +49,9 @@ def read_contrasts(adata: AnnData, keys: str | Sequence[str] | None) -> list[Col
         raise TypeError(f"contrasts={keys!r} must be names of `obs` columns: None for all, or [] for none.")
     tables = (pd.DataFrame(read_column(adata, key, "contrasts")) for key in ([keys] if isinstance(keys, str) else keys))
     columns = [Column(str(key), values, True) for table in tables for key, values in table.items()]
+    rows = uniform_rows(adata.n_obs, 10_000, np.random.default_rng(0))
     for column in columns:
-        if not len(_common_codes(_codes(column.at(uniform_rows(adata.n_obs, 10_000, np.random.default_rng(0)))))):
+        if not len(_common_codes(_codes(column.at(rows)))):
             raise ValueError(
                 f"contrasts={column.key!r} has no value that {MIN_CELLS} cells share and {MIN_CELLS} lack. "
                 "If it holds measurements, bin it first, with `pandas.cut`."
@@ -60,14 +62,15 @@ def read_contrasts(adata: AnnData, keys: str | Sequence[str] | None) -> list[Col
 def groups_of(columns: list[Column], rows: np.ndarray, points: np.ndarray) -> Groups:
     """Among these rows, which lie at `points`. Columns with few values, as conditions have, come first."""
     probes = uniform_rows(len(rows), N_PROBES, np.random.default_rng(0))
-    neighbors, found = nearest(points[probes], points, N_NEIGHBORS + 1).indices[:, 1:], []
+    neighbors = cache(lambda: nearest(points[probes], points, N_NEIGHBORS + 1).indices[:, 1:])
+    found = []
     for column in columns:
         values = column.at(rows)
         codes = _codes(values)
         n_values = codes.max() + 1
         is_measurement = values.dtype.kind in "iuf" and n_values > MAX_NUMBERS
         # Cell types are drawn from the data too. A condition may also part the cells, but seldom has over two values.
-        if column.is_named or not (is_measurement or (n_values > 2 and _follows_the_data(codes, probes, neighbors))):
+        if column.is_named or not (is_measurement or (n_values > 2 and _follows_the_data(codes, probes, neighbors()))):
             found.append([(column.key, codes == code) for code in _common_codes(codes)[: MAX_GROUPS + 1]])
     pairs = [pair for own in sorted(found, key=len) for pair in own]
     if left := dict.fromkeys(key for key, _ in pairs[MAX_GROUPS:]):

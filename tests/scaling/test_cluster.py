@@ -78,12 +78,14 @@ def test_workers_hold_a_small_part_of_large_data(client, fitted, tmp_path):
     cells = da.from_array(np.tile(panel.X, (n_chunks, 1)), chunks=(panel.n_obs, -1))
     values = cells.map_blocks(read_chunk, chunks=(panel.n_obs, width), dtype=np.float32)
     wide = ad.AnnData(values, var=pd.DataFrame(index=[*panel.var_names, *map(str, range(panel.n_vars, width))]))
+    workers = set(client.nthreads())
     client.run(tracemalloc.start)
     scm.tl.project(wide, panel)
     stored = streamed(wide.layers["mfcgan"], tmp_path / "layer")
     peaks = [peak for _, peak in client.run(tracemalloc.get_traced_memory).values()]
     client.run(tracemalloc.stop)
     assert min(values.nbytes, stored.nbytes) > 2e9
+    assert set(client.nthreads()) == workers  # a restarted one would have lost its peak
     assert values.nbytes / n_chunks < max(peaks) < values.nbytes / 3
     np.testing.assert_allclose(stored[-panel.n_obs :], read_chunk(panel.layers["mfcgan"]), atol=1e-3)
 
