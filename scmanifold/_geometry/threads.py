@@ -6,10 +6,9 @@ Those gain little on small arrays, and spin while they wait: beside a second bus
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 
 import torch
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController, get_cached_controller
 
 MAX_THREADS = 8  # each holds a block in memory
 
@@ -19,16 +18,18 @@ class _Thread(threading.local):
 
 
 class _Process:
-    """BLAS has one setting for all threads, so the first caller lowers it and the last one puts it back."""
+    """Where all threads share a setting, the first caller lowers it and the last one puts it back."""
 
-    lock, limits, n_callers, n_torch_threads = threading.Lock(), ExitStack(), 0, 1
+    lock, limits, n_callers, n_torch_threads = threading.RLock(), ExitStack(), 0, 1
 
 
 _thread = _Thread()
 
 
 def pool_size() -> int:
-    return _thread.n_lent or min(torch.get_num_threads(), MAX_THREADS)
+    with _Process.lock:  # a thread that first asked torch during a call would keep one thread
+        n_threads = _Process.n_torch_threads if _Process.n_callers else torch.get_num_threads()
+    return _thread.n_lent or min(n_threads, MAX_THREADS)
 
 
 @contextmanager
@@ -45,9 +46,10 @@ def own_threads() -> Iterator[int]:
             size = 1 if _Process.n_callers else pool_size()
             if not _Process.n_callers:
                 _Process.n_torch_threads = torch.get_num_threads()
-                _Process.limits.enter_context(_blas().limit(limits=1))
+                _Process.limits.enter_context(_shared_blas_lowered())
             _Process.n_callers += 1
             undo.callback(_leave)
+        undo.callback(_blas(per_thread=True).limit(limits=1).restore_original_limits)
         start_worker(size)
         yield size
 
@@ -55,6 +57,7 @@ def own_threads() -> Iterator[int]:
 def start_worker(n_lent: int = 1) -> None:
     torch.get_num_threads()  # a thread's first use of torch would overwrite the setting below
     torch.set_num_threads(1)
+    _blas(per_thread=True).limit(limits=1)
     _thread.n_lent = n_lent
 
 
@@ -67,6 +70,24 @@ def _leave() -> None:
             _Process.limits.close()
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+@contextmanager
+def _shared_blas_lowered() -> Iterator[None]:
+    """May end in another thread. threadpoolctl ignores all but the thread that made a change, until that lets go."""
+    limit = _blas(per_thread=False).limit(limits=1)
+    OpenBLASController.clear_controlling_thread()
+    try:
+        yield
+    finally:
+        limit.restore_original_limits()
+        OpenBLASController.clear_controlling_thread()
+
+
+def _blas(*, per_thread: bool) -> ThreadpoolController:
+    """MKL and OpenMP builds of OpenBLAS have a setting for each thread; other builds have one for the process."""
+    loaded = get_cached_controller().select(user_api="blas")
+    separate = {
+        build["filepath"]: build["internal_api"] == "mkl"
+        or (build["internal_api"] == "openblas" and build["threading_layer"] == "openmp")
+        for build in loaded.info()
+    }
+    return loaded.select(filepath=[path for path in separate if separate[path] == per_thread])

@@ -2,6 +2,8 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ import scipy.sparse as sp
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import scmanifold as scm
 from scmanifold._adata import matrix
@@ -33,14 +35,39 @@ def thread_counts():
     return torch.get_num_threads(), in_a_new_thread, [library["num_threads"] for library in threadpool_info()]
 
 
+def blas_counts():
+    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+
+class Caller(ThreadPoolExecutor):
+    """A thread that outlives its calls, as Dask's do, and takes each step when it is told to."""
+
+    def __init__(self):
+        super().__init__(1)
+        self.call = ExitStack()
+
+    def run(self, function, *args):
+        return self.submit(function, *args).result()
+
+    def enter(self):
+        return self.run(self.call.enter_context, threads.own_threads())
+
+    def leave(self):
+        self.run(self.call.close)
+
+    def shutdown(self, wait):
+        self.leave()
+        super().shutdown(wait)
+
+
 def test_blocks_run_side_by_side_on_one_core_each():
     before, both = thread_counts(), threading.Barrier(2, timeout=60)
 
     def meet(block):
         both.wait()
-        return block, torch.get_num_threads()
+        return block, torch.get_num_threads(), blas_counts()
 
-    assert map_blocks(meet, range(6), "") == [(block, 1) for block in range(6)]
+    assert map_blocks(meet, range(6), "") == [(block, 1, {1}) for block in range(6)]
     assert thread_counts() == before
 
 
@@ -85,6 +112,40 @@ def test_callers_in_other_threads_get_the_same_result_and_restore_the_counts():
         found = list(pool.map(embedding, range(3)))
     assert thread_counts() == before
     np.testing.assert_array_equal(found, [embedding(0)] * 3)
+
+
+@pytest.mark.parametrize("leaving", list(permutations(range(3))))
+def test_callers_leave_in_any_order(leaving):
+    before, callers = thread_counts(), [Caller() for _ in range(3)]
+    with ExitStack() as stack:
+        for caller in callers:
+            stack.enter_context(caller).enter()
+        for n_left, index in enumerate(leaving):
+            assert all(callers[busy].run(blas_counts) == {1} for busy in leaving[n_left:])
+            callers[index].leave()
+        assert [caller.run(thread_counts) for caller in callers] == [before] * 3
+        assert thread_counts() == before
+        with threadpool_limits(1):  # none of them still has the say
+            assert blas_counts() == {1}
+
+
+def test_a_caller_that_checks_its_memory_during_another_call_keeps_its_threads():
+    before = thread_counts()
+    with Caller() as second:
+        with threads.own_threads():
+            assert second.run(threads.pool_size) == 2
+        assert second.enter() == 2
+        second.leave()
+        assert second.run(thread_counts) == before
+
+
+def test_the_limits_of_the_user_are_kept():
+    before = thread_counts()
+    with threadpool_limits(1):
+        limited = thread_counts()
+        assert map_blocks(lambda _: threading.current_thread(), range(2), "") == [threading.current_thread()] * 2
+        assert thread_counts()[::2] == limited[::2]
+    assert thread_counts()[::2] == before[::2]
 
 
 def test_numpy_error_settings_reach_the_blocks():
