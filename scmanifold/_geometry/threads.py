@@ -4,7 +4,7 @@ Those gain little on small arrays, and spin while they wait: beside a second bus
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
@@ -49,16 +49,17 @@ def own_threads() -> Iterator[int]:
                 _Process.limits.enter_context(_shared_blas_lowered())
             _Process.n_callers += 1
             undo.callback(_leave)
-        undo.callback(_blas(per_thread=True).limit(limits=1).restore_original_limits)
-        start_worker(size)
+        undo.callback(start_worker(size))
         yield size
 
 
-def start_worker(n_lent: int = 1) -> None:
+def start_worker(n_lent: int = 1) -> Callable[[], None]:
+    """Lower this thread's torch and BLAS to one thread, and give the function that puts its BLAS back."""
+    limit = _blas(per_thread=True).limit(limits=1)  # first, as it may share OpenMP's setting with torch
     torch.get_num_threads()  # a thread's first use of torch would overwrite the setting below
     torch.set_num_threads(1)
-    _blas(per_thread=True).limit(limits=1)
     _thread.n_lent = n_lent
+    return limit.restore_original_limits
 
 
 def _leave() -> None:
